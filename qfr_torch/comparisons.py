@@ -1,0 +1,62 @@
+"""The given scores of one or more black-box matchers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qfr_torch.errors import InputError
+from qfr_torch.files import PathLike
+from qfr_torch.samples import Samples
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    """Scores between probes and gallery entries: all of them (dense), or those in ``pairs`` (listed).
+
+    Attributes:
+        scores: (K, P, G) or (K, T) for K matchers, in float64. Higher means match, and NaN means no score.
+            K may be left out for one matcher, and is 0 for a trial list.
+        probes: The rows' ``names``, and their ``subjects`` where known. ``None`` where the scores have only labels.
+        gallery: Likewise for the columns.
+        pairs: (2, T) rows of ``probes`` and of ``gallery``, if listed.
+        labels: (T,) mask of the genuine pairs, where the file says so.
+        matchers: A name for each matcher.
+        distance: Whether the scores were distances, and have been negated.
+        missing: The matcher's code for no score, which has been replaced by NaN.
+    """
+
+    scores: Tensor
+    probes: Samples | None = None
+    gallery: Samples | None = None
+    pairs: Tensor | None = None
+    labels: Tensor | None = None
+    matchers: tuple[str, ...] = ()
+    distance: bool = False
+    missing: float | None = None
+
+    def __post_init__(self) -> None:
+        shape: tuple[int, ...]
+        if self.probes is not None and self.gallery is not None:
+            shape = (len(self.probes), len(self.gallery)) if self.pairs is None else (self.pairs.shape[1],)
+        elif self.labels is not None:
+            shape = (len(self.labels),)
+        else:
+            raise InputError("comparisons need probes and a gallery, or else labels")
+        scores = torch.as_tensor(self.scores, dtype=torch.float64)
+        scores = scores[None] if scores.ndim == len(shape) else scores
+        if scores.shape[1:] != shape:
+            raise InputError(f"the scores have the shape {tuple(scores.shape[1:])}, but their labels have {shape}")
+        object.__setattr__(self, "scores", scores)
+        object.__setattr__(self, "matchers", self.matchers or tuple(map(str, range(len(scores)))))
+
+    @staticmethod
+    def load(paths: PathLike | Sequence[PathLike] = (), **options: Any) -> Comparisons:
+        """Reads a score file, or one for each matcher; see :func:`qfr_torch.data.scores.read_scores`."""
+        from qfr_torch.data.scores import read_scores
+
+        return read_scores(paths, **options)

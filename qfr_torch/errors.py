@@ -1,0 +1,23 @@
+"""The one exception for a user's mistake, and the wording that its messages share."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message is one line that names the place, the cause and the remedy."""
+
+
+def some(names: Collection[object], most: int = 5) -> str:
+    """Lists the first few of ``names``, and counts the rest."""
+    shown = ", ".join(repr(str(name)) for name in islice(names, most))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a mistyped ``name``, with the closest of the ``known`` ones or else all of them."""
+    choices = sorted(known)
+    close = get_close_matches(str(name), choices, n=1)
+    remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    return InputError(f"unknown {kind} {str(name)!r}; {remedy}")

@@ -1,0 +1,1 @@
+"""Quality labels from scores, and quality features from images."""

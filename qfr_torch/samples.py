@@ -1,0 +1,213 @@
+"""Images as a table: one row an image, every column optional."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qfr_torch.errors import InputError, some, unknown
+from qfr_torch.files import PathLike, atomic
+
+NUMERIC = {
+    "embeddings": ("N", "d"),
+    "features": ("N", "F"),
+    "landmarks": ("N", "L", "2"),
+    "appearance": ("N", "H", "W"),
+    "perturbed": ("N", "24", "d"),
+}
+TEXT = ("subjects", "names", "folds", "groups", "roles", "templates", "media", "failures")
+CHOICES = {"groups": ("world", "g1", "g2"), "roles": ("train", "enrol", "probe")}
+
+
+class Samples:
+    """What is known of each of N images. Columns may be tensors, arrays or lists, and are not copied needlessly.
+
+    Attributes:
+        embeddings: (N, d), of any float type and not normalised.
+        features: (N, F) quality measures, named by ``feature_names``. NaN is a missing value.
+        landmarks: (N, L, 2), in pixels.
+        appearance: (N, H, W) grey faces, warped from the eyes and chin.
+        perturbed: (N, 24, d), the embeddings under perturbed eye positions.
+        subjects, folds, groups, roles, templates, media: (N,) text. Integers become text.
+        failures: (N,) text: why no face was acquired, or empty.
+        embedder: What made the embeddings.
+        extra: Any other (N,) columns, for reports by group.
+    """
+
+    embeddings: Tensor | None
+    features: Tensor | None
+    landmarks: Tensor | None
+    appearance: Tensor | None
+    perturbed: Tensor | None
+    subjects: np.ndarray | None
+    folds: np.ndarray | None
+    groups: np.ndarray | None
+    roles: np.ndarray | None
+    templates: np.ndarray | None
+    media: np.ndarray | None
+    failures: np.ndarray | None
+
+    def __init__(
+        self,
+        embeddings: Any = None,
+        *,
+        feature_names: Sequence[str] | np.ndarray | None = None,
+        embedder: str | None = None,
+        extra: Mapping[str, Any] | None = None,
+        **columns: Any,
+    ) -> None:
+        if strays := columns.keys() - {*NUMERIC, *TEXT}:
+            raise unknown("column", min(strays), [*NUMERIC, *TEXT, "feature_names", "embedder", "extra"])
+        columns["embeddings"] = embeddings
+        self._columns: dict[str, Any] = {
+            name: _numbers(name, values) if name in NUMERIC else _text(name, values)
+            for name, values in columns.items()
+            if values is not None
+        }
+        self.extra = {name: np.asarray(values) for name, values in (extra or {}).items()}
+        self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
+        self.embedder = embedder
+        self._check()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in NUMERIC or name in TEXT:
+            return self._columns.get(name)
+        raise AttributeError(f"Samples has no attribute {name!r}")
+
+    def __len__(self) -> int:
+        return len(next(iter((self._columns or self.extra).values())))
+
+    def __repr__(self) -> str:
+        return f"Samples({len(self):,} rows: {', '.join([*self._columns, *self.extra])})"
+
+    def __getitem__(self, rows: Any) -> Samples:
+        """The rows picked by a number, a slice, a mask or a list of numbers. They keep their names."""
+        rows = rows.cpu().numpy() if isinstance(rows, Tensor) else rows
+        rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        picked = copy(self)
+        picked._columns = {name: values[rows] for name, values in self._columns.items()}
+        picked.extra = {name: values[rows] for name, values in self.extra.items()}
+        if "names" not in self._columns:
+            numbers = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.arange(len(self))[rows]
+            picked._columns["names"] = numbers
+        return picked
+
+    @property
+    def names(self) -> np.ndarray:
+        """(N,) text; by default the row numbers, which are spelt out only when asked for."""
+        names = self._columns.get("names")
+        return (np.arange(len(self)) if names is None else names).astype(str, copy=False)
+
+    @property
+    def failed(self) -> Tensor:
+        """(N,) mask of failures to acquire: no face, or an embedding that is NaN, infinite or all zero."""
+        failed = torch.zeros(len(self), dtype=torch.bool)
+        if self.failures is not None:
+            failed |= torch.from_numpy(self.failures != "")
+        if self.embeddings is not None:
+            peak = torch.maximum(self.embeddings.amax(1), -self.embeddings.amin(1))
+            failed |= ~((peak > 0) & (peak < torch.inf)).cpu()
+        return failed
+
+    def replace(self, **columns: Any) -> Samples:
+        """The same table with some columns set, or dropped by ``None``."""
+        about = {"feature_names": self.feature_names, "embedder": self.embedder, "extra": self.extra}
+        return Samples(**{**self._columns, **about, **columns})
+
+    def column(self, name: str) -> np.ndarray:
+        """One value a row, by name: a text column, an extra one or a feature."""
+        columns = {**{key: self._columns[key] for key in TEXT if key in self._columns}, **self.extra}
+        if self.features is not None:
+            columns = dict(zip(self.feature_names or (), self.features.double().cpu().numpy().T, strict=False)) | columns
+        if name not in columns:
+            raise unknown("column", name, columns)
+        return columns[name]
+
+    def with_perturbations(self) -> Samples:
+        """Each row followed by its perturbed copies, which share its medium and so count once in a template."""
+        if self.perturbed is None or self.embeddings is None:
+            return self
+        plain = self.replace(perturbed=None, embeddings=None, media=self.names if self.media is None else self.media)
+        stacked = torch.cat([self.embeddings[:, None], self.perturbed.to(self.embeddings)], dim=1)
+        return plain[np.arange(len(self)).repeat(stacked.shape[1])].replace(embeddings=stacked.flatten(0, 1))
+
+    @staticmethod
+    def concatenate(tables: Sequence[Samples]) -> Samples:
+        """The rows of ``tables`` one after another, with the columns that all of them have."""
+        first = tables[0]
+        columns: dict[str, Any] = {
+            name: (torch.cat if name in NUMERIC else np.concatenate)([getattr(table, name) for table in tables])
+            for name in first._columns
+            if all(name in table._columns for table in tables)
+        }
+        extra = {
+            name: np.concatenate([table.extra[name] for table in tables])
+            for name in first.extra
+            if all(name in table.extra for table in tables)
+        }
+        feature_names = first.feature_names if "features" in columns else None
+        return Samples(**columns, feature_names=feature_names, embedder=first.embedder, extra=extra)
+
+    @staticmethod
+    def load(path: PathLike, **options: Any) -> Samples:
+        """Reads an ``.npz``, an ``.npy``, a table or photos; see :func:`qfr_torch.data.sources.read_samples`."""
+        from qfr_torch.data.sources import read_samples
+
+        return read_samples(path, **options)
+
+    def save(self, path: PathLike) -> None:
+        """Writes an ``.npz`` that :meth:`load` reads back."""
+        about = {"feature_names": self.feature_names, "embedder": self.embedder}
+        arrays: dict[str, Any] = {name: value for name, value in about.items() if value is not None}
+        for name, values in (self.extra | self._columns).items():
+            arrays[name] = values.cpu().numpy() if isinstance(values, Tensor) else values
+            if arrays[name].dtype == object:
+                arrays[name] = values.astype(str)
+        with atomic(path) as draft, draft.open("wb") as file:
+            np.savez(file, **arrays)
+
+    def _check(self) -> None:
+        lengths = {name: len(values) for name, values in (self._columns | self.extra).items()}
+        if not lengths:
+            raise InputError("samples need at least one column, such as embeddings")
+        if len(set(lengths.values())) > 1:
+            found = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+            raise InputError(f"every column needs one row an image, but {found}")
+        width = 0 if self.features is None else self.features.shape[1]
+        if self.feature_names is not None and not len(set(self.feature_names)) == len(self.feature_names) == width:
+            raise InputError(f"{width} features need {width} distinct feature_names, not {some(self.feature_names)}")
+        for name, choices in CHOICES.items():
+            if name in self._columns and (strays := np.setdiff1d(self._columns[name], choices)).size:
+                raise unknown(f"value in {name}:", strays[0], choices)
+
+
+def _numbers(name: str, values: Any) -> Tensor:
+    try:
+        if not isinstance(values, Tensor):
+            array = np.asarray(values)
+            # torch takes neither read-only memory nor negative strides nor a foreign byte order.
+            values = np.require(array, array.dtype.newbyteorder("="), ["C", "W"])
+        tensor = torch.as_tensor(values).detach()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers") from error
+    shape = NUMERIC[name]
+    if name == "features" and tensor.ndim == 1:
+        tensor = tensor[:, None]
+    misshapen = tensor.ndim != len(shape) or (name == "landmarks" and tensor.shape[-1] != 2)
+    if misshapen or tensor.is_complex() or (name != "features" and 0 in tensor.shape[1:]):
+        raise InputError(f"{name} must be real and of shape {' × '.join(shape)}, not {tuple(tensor.shape)}")
+    return tensor if tensor.dtype in (torch.float16, torch.float32, torch.float64) else tensor.float()
+
+
+def _text(name: str, values: Any) -> np.ndarray:
+    array = values.cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one value a row, not the shape {array.shape}")
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        raise InputError(f"{name} has no value in row {np.isnan(array).argmax()}; fill it in or drop the row")
+    return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype(str, copy=False)

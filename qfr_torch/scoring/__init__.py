@@ -1,0 +1,1 @@
+"""What makes scoring fast: products, fused kernels and the best-k selection."""

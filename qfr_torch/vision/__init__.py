@@ -1,0 +1,1 @@
+"""From a photo to a face: detection, registration, measures and embedders."""
