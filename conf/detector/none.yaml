@@ -1,0 +1,3 @@
+# The photos are crops that are already aligned.
+name: none
+path: null
