@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from qfr_torch.data.names import PHOTO_SUFFIXES
@@ -42,7 +43,8 @@ def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
             groups=[name["group"].replace("wm", "world") for name in banca],
             extra=listing.extra | extra,
         )
-    shared = len(os.path.commonprefix([file.parent.parts for file in files]))
+    folders = {file.parent.parts for file in files}
+    shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
     if shared and all(len(file.parts) == shared + 1 for file in files):
         shared -= 1
     people = [_person(file.parts[shared:]) for file in files]

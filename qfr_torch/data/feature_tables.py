@@ -1,0 +1,47 @@
+"""More quality measures for samples, from a table that names the images, such as OFIQ's."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from qfr_torch.data.names import find
+from qfr_torch.data.sample_tables import SEPARATORS, feature_name, measure_columns
+from qfr_torch.data.table_files import open_table
+from qfr_torch.errors import InputError, some
+from qfr_torch.samples import Samples
+
+_OFIQ_SUFFIX = ".scalar"
+_OFIQ_FAILED = -1
+
+
+def join_features(samples: Samples, path: Path) -> Samples:
+    """``samples`` with the table's numeric columns as features, in place of any of the same names.
+
+    The table may hold more images than ``samples``. A failure to acquire needs no row in it.
+    """
+    table = open_table(path, SEPARATORS)
+    key = table.require("name", "filename", "path", "names", "image", "file")
+    ofiq = [column for column, name in enumerate(table.keys) if name.endswith(_OFIQ_SUFFIX)]
+    columns = ofiq or [column for column in measure_columns(table) if column != key]
+    names = [feature_name(table, column).removesuffix(_OFIQ_SUFFIX) for column in columns]
+    cells = table.read(columns)
+    values = cells.matrix(columns)
+    if not len(set(names)) == values.shape[1] > 0:
+        raise InputError(f"{path} needs one column of numbers for each measure, under its own name; add or rename them")
+    if ofiq:
+        values[values == _OFIQ_FAILED] = np.nan
+
+    listed = cells.text(key)
+    rows = find(samples.names, listed, str(path))
+    if (absent := rows < 0).any() and (strays := samples.names[absent & ~samples.failed.numpy()]).size:
+        raise InputError(f"{path} has no row for {some(strays, 3)}, only for {some(listed, 3)}; add one for each image")
+    features = torch.from_numpy(np.where(absent[:, None], np.nan, values[rows])).float()
+    if samples.features is None:
+        return samples.replace(features=features, feature_names=names)
+    own = samples.feature_names or tuple(map(str, range(samples.features.shape[1])))
+    kept = [column for column, name in enumerate(own) if name not in names]
+    return samples.replace(
+        features=torch.cat([samples.features[:, kept].float(), features], dim=1),
+        feature_names=[*(own[column] for column in kept), *names],
+    )
