@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from qfr_torch.data.features import with_features
 from qfr_torch.data.names import find
 from qfr_torch.data.sample_tables import SEPARATORS, feature_name, measure_columns
 from qfr_torch.data.table_files import open_table
@@ -36,12 +37,4 @@ def join_features(samples: Samples, path: Path) -> Samples:
     rows = find(samples.names, listed, str(path))
     if (absent := rows < 0).any() and (strays := samples.names[absent & ~samples.failed.numpy()]).size:
         raise InputError(f"{path} has no row for {some(strays, 3)}, only for {some(listed, 3)}; add one for each image")
-    features = torch.from_numpy(np.where(absent[:, None], np.nan, values[rows])).float()
-    if samples.features is None:
-        return samples.replace(features=features, feature_names=names)
-    own = samples.feature_names or tuple(map(str, range(samples.features.shape[1])))
-    kept = [column for column, name in enumerate(own) if name not in names]
-    return samples.replace(
-        features=torch.cat([samples.features[:, kept].float(), features], dim=1),
-        feature_names=[*(own[column] for column in kept), *names],
-    )
+    return with_features(samples, torch.from_numpy(np.where(absent[:, None], np.nan, values[rows])), names)

@@ -1,0 +1,142 @@
+"""Photos to samples: threads decode and detect the next batch while this one is measured and embedded."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from qfr_torch.data.arrays import read_npz
+from qfr_torch.data.features import with_features
+from qfr_torch.data.recipe import CROPS, Photos
+from qfr_torch.errors import InputError
+from qfr_torch.progress import progress
+from qfr_torch.samples import Samples
+from qfr_torch.vision.description import describe
+from qfr_torch.vision.detection import YuNet
+from qfr_torch.vision.embedders import load_embedder
+from qfr_torch.vision.faces import Face, cropped_face, located_face
+from qfr_torch.vision.hub import sha256
+from qfr_torch.vision.images import AcquisitionError, open_photo
+from qfr_torch.vision.landmarks import POINT_COUNTS, landmark_file, read_landmarks
+
+BATCH = 32
+
+
+@dataclass(frozen=True)
+class _Photo:
+    name: str
+    file: Path
+    landmarks: Path | None
+
+
+def embed_photos(listing: Samples, photos: Photos) -> Samples:
+    """``listing``, whose ``extra["path"]`` names the files, with all that their photos show."""
+    files = [Path(path) for path in listing.extra["path"].tolist()]
+    if not any(file.is_file() for file in files):
+        raise InputError(
+            f"none of the photos exists, such as {files[0]}; give paths that start from the table's folder"
+        )
+    todo = [
+        _Photo(name, file, None if photos.crops else landmark_file(file))
+        for name, file in zip(listing.names.tolist(), files, strict=True)
+    ]
+    pipeline = _Pipeline(todo, photos)
+    batches = [todo[start : start + BATCH] for start in range(0, len(todo), BATCH)]
+    seen = Samples.concatenate(list(progress(pipeline.run(batches), f"photos, in batches of {BATCH}", len(batches))))
+    columns = {name: getattr(seen, name) for name in ("embeddings", "perturbed", "landmarks", "appearance", "failures")}
+    samples = listing.replace(
+        **columns, features=seen.features, feature_names=seen.feature_names, embedder=pipeline.identity
+    )
+    return samples if listing.features is None else with_features(samples, listing.features, listing.feature_names)
+
+
+class _Pipeline:
+    """The models and settings of one run."""
+
+    def __init__(self, todo: Sequence[_Photo], photos: Photos) -> None:
+        self._photos = photos
+        bare = not photos.crops and any(photo.landmarks is None and photo.file.is_file() for photo in todo)
+        self._detector = YuNet(photos.detector.get("path")) if bare else None
+        self._embedder = load_embedder(photos)
+        self.identity = (self._embedder.identity if self._embedder else "none") + (CROPS if photos.crops else "")
+        # Landmarks of different schemes have only the five in common.
+        counts = {POINT_COUNTS[photo.landmarks.suffix.lower()] for photo in todo if photo.landmarks}
+        self._points = 0 if photos.crops else counts.pop() if len(counts) == 1 and not bare else 5
+
+    def run(self, batches: Sequence[Sequence[_Photo]]) -> Iterator[Samples]:
+        """The samples of each batch in turn."""
+        pool = ThreadPoolExecutor(torch.get_num_threads())
+        try:
+            started = (self._start(batch, pool) for batch in batches)
+            ahead = next(started)
+            for following in started:
+                yield self._finish(*ahead)
+                ahead = following
+            yield self._finish(*ahead)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _start(self, batch: Sequence[_Photo], pool: ThreadPoolExecutor) -> tuple[Samples | Iterator[Face], Path | None]:
+        """The batch's samples if they were kept, or else its faces to come; and the file that keeps it."""
+        kept = None if self._photos.cache is None else Path(self._photos.cache) / f"{self._key(batch)}.npz"
+        if kept is not None and kept.is_file():
+            with suppress(InputError):
+                return read_npz(kept), kept
+        return pool.map(self._acquire, batch), kept
+
+    def _finish(self, work: Samples | Iterator[Face], kept: Path | None) -> Samples:
+        if isinstance(work, Samples):
+            return work
+        faces = list(work)
+        samples = describe(
+            faces, self._embedder, self._points, perturb=self._photos.perturb, device=self._photos.device
+        )
+        if kept is not None:
+            samples.save(kept)
+        return samples
+
+    def _acquire(self, photo: _Photo) -> Face:
+        try:
+            image = open_photo(photo.file)
+            if photo.landmarks is not None:
+                return located_face(image, read_landmarks(photo.landmarks, image.size), np.nan, self._eye_error(photo))
+            if self._detector is not None:
+                return located_face(image, *self._detector(image), self._eye_error(photo))
+            return cropped_face(image)
+        except AcquisitionError as error:
+            return Face(failure=str(error))
+
+    def _eye_error(self, photo: _Photo) -> np.ndarray | None:
+        """Seeded by the photo's name, so that it does not depend on the other photos."""
+        if not self._photos.eye_noise:
+            return None
+        generator = np.random.default_rng([self._photos.seed % 2**64, zlib.crc32(photo.name.encode())])
+        return generator.normal(0, self._photos.eye_noise, (2, 2)) @ [1, 1j]
+
+    def _key(self, batch: Sequence[_Photo]) -> str:
+        """A digest of everything that the batch's samples depend on."""
+        photos, detector = self._photos, self._detector and self._detector.identity
+        settings = (
+            version("qfr-torch"),
+            self.identity,
+            detector,
+            self._points,
+            photos.perturb,
+            photos.eye_noise,
+            photos.seed,
+        )
+        contents = [(photo.name, _digest(photo.file), _digest(photo.landmarks)) for photo in batch]
+        return hashlib.sha256(repr((settings, contents)).encode()).hexdigest()
+
+
+def _digest(file: Path | None) -> str | None:
+    with suppress(OSError):
+        return sha256(file) if file is not None and file.is_file() else None
+    return None
