@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +20,7 @@ class Comparisons:
     """Scores between probes and gallery entries: all of them (dense), or those in ``pairs`` (listed).
 
     Attributes:
-        scores: (K, P, G) or (K, T) for K matchers, in float64. Higher means match, and NaN means no score.
+        scores: (K, P, G) or (K, T) for K matchers. Higher means match, and NaN means no score.
             K may be left out for one matcher, and is 0 for a trial list.
         probes: The rows' ``names``, and their ``subjects`` where known. ``None`` where the scores have only labels.
         gallery: Likewise for the columns.
@@ -47,7 +48,8 @@ class Comparisons:
             shape = (len(self.labels),)
         else:
             raise InputError("comparisons need probes and a gallery, or else labels")
-        scores = torch.as_tensor(self.scores, dtype=torch.float64)
+        single = getattr(self.scores, "dtype", None) in (torch.float32, np.float32)
+        scores = torch.as_tensor(self.scores, dtype=torch.float32 if single else torch.float64)
         scores = scores[None] if scores.ndim == len(shape) else scores
         if scores.shape[1:] != shape:
             raise InputError(f"the scores have the shape {tuple(scores.shape[1:])}, but their labels have {shape}")

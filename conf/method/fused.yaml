@@ -1,0 +1,6 @@
+# Calibrated fusion of NC and GD, or of several black boxes, weighted by quality.
+name: fused
+projection: {}
+matchers: [{name: nc}, {name: gd}]
+features: {sources: [measures, norm, projected_norm]}
+backend: {name: fusion}

@@ -1,0 +1,5 @@
+# Sadeghi and Kittler 2006, Eq. 6: the more confident of NC and GD, or of several black boxes.
+name: gated
+projection: {}
+matchers: [{name: nc}, {name: gd}]
+backend: {name: gating}

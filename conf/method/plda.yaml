@@ -1,0 +1,4 @@
+# Two-covariance PLDA on length-normalised embeddings.
+name: plda
+black_box: false
+backend: {name: plda}

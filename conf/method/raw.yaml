@@ -1,0 +1,3 @@
+# The cosine of the embeddings, or a black box's own scores.
+name: raw
+backend: {name: raw}

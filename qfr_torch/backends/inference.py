@@ -1,0 +1,94 @@
+"""Inference in the Bayesian network (Ozay et al. 2009, Eq. 9 and 10), as pure functions.
+
+The first axis of a table is ``match``: 0 for an impostor and 1 for a genuine pair.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from qfr_torch.backends.cpds import log_normal
+
+
+class Inference(NamedTuple):
+    """What the network concludes about N pairs.
+
+    Attributes:
+        match, probe_quality, gallery_quality: (N,) the jointly most probable values (Eq. 9).
+        match_posterior: (N,) the probability of a match, under the training data's prior.
+        probe_posterior, gallery_posterior: (N, K) the probability of each state, or (N,) the mean of a continuous quality.
+        log_ratio: (N,) the log-likelihood ratio with the qualities summed out, before calibration.
+    """
+
+    match: Tensor
+    probe_quality: Tensor
+    gallery_quality: Tensor
+    match_posterior: Tensor
+    probe_posterior: Tensor
+    gallery_posterior: Tensor
+    log_ratio: Tensor
+
+
+def infer_states(log_likelihood: Tensor, log_prior: Tensor) -> Inference:
+    """Inference from ``log_likelihood`` (2, K, K, N) of the score and both states, and ``log_prior`` (2,) of a match."""
+    joint = log_likelihood + log_prior[:, None, None, None]
+    match, probe, gallery = torch.unravel_index(joint.flatten(0, 2).argmax(0), joint.shape[:3])
+    posterior = joint.flatten(0, 2).softmax(0).view_as(joint)
+    impostor, genuine = log_likelihood.logsumexp((1, 2))
+    marginals = posterior[1].sum((0, 1)), posterior.sum((0, 2)).T, posterior.sum((0, 1)).T
+    return Inference(match.bool(), probe, gallery, *marginals, genuine - impostor)
+
+
+def mixture_ratio(
+    scores: Tensor, probe: Tensor, gallery: Tensor, mean: Tensor, deviation: Tensor, lowest: Tensor, tied: bool
+) -> Tensor:
+    """The log-likelihood ratio of ``scores``, given the probabilities (K, ...) of each side's states.
+
+    The sums are unrolled, so that no K × K axis is ever stored, and ``tied`` states share their Gaussian.
+    """
+    states = range(len(probe))
+    cells = [(i, j) for i in states for j in states if not (tied and j < i)]
+    weights = [probe[i] * gallery[j] for i, j in cells]
+    if tied:
+        weights = [
+            w if i == j else torch.addcmul(w, probe[j], gallery[i]) for w, (i, j) in zip(weights, cells, strict=True)
+        ]
+    scores = torch.maximum(scores, lowest)
+    peaks, totals = [], []
+    for match in (0, 1):
+        densities = [log_normal(scores, mean[match, i, j], deviation[match, i, j]) for i, j in cells]
+        peaks.append(reduce(torch.maximum, densities))
+        terms = [weight * (density - peaks[-1]).exp() for weight, density in zip(weights, densities, strict=True)]
+        totals.append(reduce(torch.add, terms))
+    return peaks[1] - peaks[0] + (totals[1] / totals[0]).log()
+
+
+def gaussian_ratio(scores: Tensor, probe: Tensor, gallery: Tensor, deviation: Tensor, lowest: Tensor) -> Tensor:
+    """The log-likelihood ratio where each class's score is Gaussian, with the mean ``probe + gallery`` (2, ...)."""
+    scores = torch.maximum(scores, lowest)
+    impostor, genuine = (log_normal(scores - probe[match], gallery[match], deviation[match]) for match in (0, 1))
+    return genuine - impostor
+
+
+def condition_qualities(
+    scores: Tensor, mean: Tensor, variance: Tensor, coefficients: Tensor, noise: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Conditions Gaussian qualities on a score that is linear in them.
+
+    Args:
+        scores: (...).
+        mean, variance: (..., 2), the independent priors of the probe's and the gallery's quality.
+        coefficients: (..., 3), the score's intercept and its two slopes.
+        noise: (...), the score's deviation given both qualities.
+
+    Returns:
+        The log-density of the score (...), and the qualities' posterior mean (..., 2) and covariance (..., 2, 2).
+    """
+    slopes = coefficients[..., 1:]
+    expected, link = coefficients[..., 0] + (slopes * mean).sum(-1), slopes * variance
+    spread = noise.square() + (slopes * link).sum(-1)
+    gain = link / spread[..., None]
+    covariance = torch.diag_embed(variance) - gain[..., :, None] * link[..., None, :]
+    return log_normal(scores, expected, spread.sqrt()), mean + gain * (scores - expected)[..., None], covariance

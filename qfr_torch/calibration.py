@@ -1,0 +1,101 @@
+"""Calibration and thresholds, from the scores of people whom the fit did not see."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from qfr_torch.codes import Side, unfitted
+from qfr_torch.errors import InputError
+from qfr_torch.evaluation import metrics
+from qfr_torch.evaluation.distribution import Distribution, tail_ranks
+
+_FEWEST_FALSE_MATCHES = 3
+"""By the rule of three, fewer could not show that a rate has been met."""
+
+
+class Calibration(nn.Module):
+    """An affine map to natural-log likelihood ratios, and the thresholds of the mapped scores.
+
+    Being affine, the map folds into the vectors of a back end whose score is an inner product.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale, self.shift = nn.Buffer(torch.ones(())), nn.Buffer(torch.zeros(()))
+        # Thresholds of a black box's float64 scores are kept as their bits, which no change of dtype touches.
+        self.false_matches, self.threshold_bits, self.eer_threshold_bits = unfitted(), unfitted(), unfitted()
+
+    def fit(self, genuine: Distribution, impostor: Distribution, affine: bool) -> None:
+        """Learns from out-of-fold scores, as the back end gave them. The map stays the identity unless ``affine``."""
+        scale, shift = logistic_map(genuine, impostor) if affine else (1.0, 0.0)
+        self.scale, self.shift = torch.tensor(scale), torch.tensor(shift)
+        self.false_matches = torch.from_numpy(tail_ranks(impostor.total, 100))
+        highest = impostor.ranked((impostor.total - 1 - self.false_matches.numpy()).clip(0))
+        above = np.nextafter(highest, np.inf, dtype=highest.dtype).astype(np.float64)
+        self.threshold_bits = torch.from_numpy((scale * above + shift).view(np.int64))
+        equal = scale * metrics.eer_threshold(genuine, impostor) + shift
+        self.eer_threshold_bits = torch.tensor([equal], dtype=torch.float64).view(torch.int64)
+
+    @property
+    def impostors(self) -> int:
+        """How many impostor pairs the thresholds rest on."""
+        return int(self.false_matches[-1]) if len(self.false_matches) else 0
+
+    def forward(self, scores: Tensor) -> Tensor:
+        """Calibrates ``scores``."""
+        return torch.addcmul(self.shift, scores, self.scale)
+
+    def fold(self, vectors: Tensor, side: Side) -> Tensor:
+        """``vectors`` (N, d) as (N, d + 1), whose inner products are calibrated."""
+        if side == "gallery":
+            return F.pad(vectors, (0, 1), value=1)
+        return torch.cat([vectors * self.scale, self.shift.expand(vectors.shape[0], 1)], 1)
+
+    def supports(self, fmr: float) -> bool:
+        """Whether there were enough impostor pairs to set a threshold for ``fmr``."""
+        return fmr * self.impostors >= _FEWEST_FALSE_MATCHES
+
+    def threshold(self, fmr: float | None) -> float:
+        """The threshold for a false match rate, or without one for equal error rates."""
+        if not self.impostors:
+            raise InputError("this model was not fitted, so it has no thresholds")
+        if fmr is None:
+            return float(self.eer_threshold_bits.view(torch.float64))
+        metrics.require_support(fmr, self.impostors, _FEWEST_FALSE_MATCHES)
+        place = int((self.false_matches.double() <= fmr * self.impostors).sum()) - 1
+        return float(self.threshold_bits.view(torch.float64)[place])
+
+
+def logistic_map(genuine: Distribution, impostor: Distribution) -> tuple[float, float]:
+    """The positive scale and the shift that minimise Cllr, by Newton's method.
+
+    Platt's smoothing of the labels keeps them finite where the two classes do not overlap.
+    """
+    (hits, hit_weights), (misses, miss_weights) = genuine.condensed(), impostor.condensed()
+    scores = np.concatenate([hits, misses])
+    weights = np.concatenate([hit_weights / genuine.total, miss_weights / impostor.total])
+    doubt = 1 / (min(genuine.total, impostor.total) + 2)
+    targets = np.repeat([1 - doubt, doubt], [len(hits), len(misses)])
+    centre = np.average(scores, weights=weights)
+    spread = math.sqrt(np.average((scores - centre) ** 2, weights=weights)) or 1.0
+    inputs = np.column_stack([(scores - centre) / spread, np.ones_like(scores)])
+
+    def cost(line: np.ndarray) -> float:
+        return float(weights @ (np.logaddexp(0, inputs @ line) - targets * (inputs @ line)))
+
+    line = np.zeros(2)
+    for _ in range(100):
+        chances = (1 + np.tanh(inputs @ line / 2)) / 2
+        curvature = (inputs.T * weights * chances * (1 - chances)) @ inputs + 1e-12 * np.eye(2)
+        step = np.linalg.solve(curvature, inputs.T @ (weights * (targets - chances)))
+        while cost(line + step) > cost(line):
+            step /= 2
+        line += step
+        if np.abs(step).max() < 1e-7:
+            break
+    # A model that did no better than chance says nothing, rather than the opposite of its matcher.
+    slope, intercept = line if line[0] > 1e-3 else (1e-3, 0.0)
+    return float(slope / spread), float(intercept - slope * centre / spread)

@@ -1,0 +1,133 @@
+"""The one loop over pairs, which scoring, search and evaluation all use."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qfr_torch.codes import Codes, Side, spans, take
+from qfr_torch.errors import InputError, some
+from qfr_torch.gallery import Gallery
+from qfr_torch.pipeline import Pipeline, Stack, Tile, without_needless_mask
+from qfr_torch.progress import progress
+from qfr_torch.samples import Samples
+from qfr_torch.scoring.screening import can_screen, round_vectors
+from qfr_torch.templates import template_rows
+
+_PIECE = 2**15
+_PAIRS_AT_ONCE = 2**11
+_WORTH_SCREENING = 2**14
+_BULK = ("embedding", "held", "rounded")
+"""Codes that no comparison reads."""
+
+
+class TiledPipeline(Pipeline):
+    """A pipeline that cuts any job into tiles, so that memory does not grow with the number of pairs.
+
+    Attributes:
+        tile_shape: The most probes and gallery entries in a tile. By default it suits the cache, or the GPU's free memory.
+        identity: A hash of the fitted model, which its galleries carry.
+    """
+
+    tile_shape: tuple[int, int] | None = None
+    identity: str = ""
+
+    def admit(self, samples: Samples, side: Side) -> Codes:
+        """:meth:`encode` for a user's samples, naming the failures to acquire in a warning."""
+        codes = self.encode(samples, side)
+        if codes["failed"].any():
+            names = template_rows(samples).names[codes["failed"].cpu().numpy()]
+            warnings.warn(f"no face, or a NaN, infinite or zero embedding, so no score for {some(names)}", stacklevel=4)
+        return codes
+
+    def gallery_of(self, gallery: Samples | Gallery) -> Gallery:
+        """``gallery``, encoded by this model."""
+        if isinstance(gallery, Samples):
+            rows = template_rows(gallery)
+            return Gallery(self.admit(gallery, "gallery"), rows.names, rows.subjects, self.identity)
+        if gallery.model != self.identity:
+            raise InputError("this gallery was enrolled by another model; enrol its samples again")
+        return gallery
+
+    def prepared(self, gallery: Gallery, clients: bool | None = None, screened: bool = False) -> tuple[Stack, Stack]:
+        """:meth:`prepare`, done once for each gallery. By default its entries are clients unless a person repeats."""
+        key = (clients, self.like.device, self.like.dtype)
+        if key not in gallery.prepared:
+            if clients is None:
+                rivals_matter = any(matcher.whole_gallery for matcher in self.active_matchers)
+                clients = rivals_matter and len(np.unique(gallery.people)) == len(gallery)
+            codes = {
+                name: code.to(self.like if code.is_floating_point() else self.like.device)
+                for name, code in gallery.codes.items()
+            }
+            gallery.prepared[key] = self.prepare(codes, clients, gallery.subjects)
+        entries, contexts = gallery.prepared[key]
+        if screened and len(gallery) >= _WORTH_SCREENING and self.screens and "rounded" not in entries[0]:
+            entries = [entries[0] | {"rounded": round_vectors(entries[0]["vector"], probes=False)}]
+            gallery.prepared[key] = entries, contexts
+        return entries, contexts
+
+    @property
+    def screens(self) -> bool:
+        """Whether a search can rule pairs out in low precision."""
+        return self.backend.inner_product and can_screen(self.like)
+
+    def tiles(
+        self,
+        probes: Codes,
+        gallery: Samples | Gallery,
+        clients: bool | None = None,
+        triangle: bool = False,
+        screened: bool = False,
+    ) -> Iterator[Tile]:
+        """Every probe against every entry; in a ``triangle``, only the tiles that reach the diagonal or lie above it.
+
+        Samples that are not yet enrolled are encoded a piece at a time, so the gallery may be larger than memory.
+        """
+        count, probes = len(probes["failed"]), without_needless_mask(probes)
+        height, width = self._tile_shape(count, triangle)
+        divisible = not any(matcher.whole_gallery for matcher in self.active_matchers)
+        piecewise = isinstance(gallery, Samples) and gallery.templates is None and divisible
+        pieces = spans(len(gallery), max(_PIECE, width)) if piecewise and len(gallery) else [slice(0, None)]
+        stripes = [(piece, rows) for piece in pieces for rows in spans(count, height)]
+        for piece, rows in progress(stripes, "scoring") if len(stripes) > 1 else stripes:
+            if rows.start == 0:
+                enrolled = self.gallery_of(
+                    gallery[piece] if isinstance(gallery, Samples) and len(pieces) > 1 else gallery
+                )
+                entries, contexts = self.prepared(enrolled, clients, screened)
+            attended = self.attend(take(probes, rows), contexts)
+            for span in spans(len(enrolled), width, rows.start if triangle else 0):
+                columns = slice(piece.start + span.start, piece.start + span.stop)
+                yield Tile(
+                    rows, columns, attended, [take(codes, span) for codes in entries], True, count * len(gallery)
+                )
+
+    def listed(
+        self, probes: Codes, gallery: Gallery, first: Tensor, second: Tensor, clients: bool | None = False
+    ) -> Iterator[Tile]:
+        """The probes ``first`` (T,), each against the entry beside it in ``second`` (T,)."""
+        entries, contexts = self.prepared(gallery, clients)
+        left, right = (
+            [{key: code for key, code in codes.items() if key not in _BULK} for codes in stack]
+            for stack in (self.attend(without_needless_mask(probes), contexts), entries)
+        )
+        widest = max((code.shape[1:].numel() for codes in right for code in codes.values()), default=1)
+        for span in spans(len(first), max(_PAIRS_AT_ONCE, 2**20 // widest) * (1 if self.like.is_cpu else 64)):
+            picked = [take(codes, first[span]) for codes in left], [take(codes, second[span]) for codes in right]
+            yield Tile(span, span, *picked, crossed=False)
+
+    def score_listed(self, tiles: Iterator[Tile], given: Tensor | None = None) -> Tensor:
+        """The scores (T,) of :meth:`listed` tiles."""
+        return torch.cat([self.like.new_empty(0), *(self.compare(tile, given) for tile in tiles)])
+
+    def _tile_shape(self, probes: int, square: bool) -> tuple[int, int]:
+        if self.tile_shape is not None:
+            return self.tile_shape
+        # A sixteenth of a GPU's free memory leaves room for the temporaries of an eager back end.
+        area = 2**22 if self.like.is_cpu else min(2**28, torch.cuda.mem_get_info(self.like.device)[0] // 64)
+        side = 2 ** (area.bit_length() // 2)
+        height = min(probes, side if square else side // 2)
+        return height, min(area // height // 32 * 32, 2**18)

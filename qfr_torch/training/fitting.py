@@ -1,0 +1,176 @@
+"""Fitting a method: its matchers, its back end, and its calibration from out-of-fold scores."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qfr_torch.backends import Backend
+from qfr_torch.backends.engine import Engine
+from qfr_torch.backends.evidence import Evidence
+from qfr_torch.comparisons import Comparisons
+from qfr_torch.data.assembly import define_trials
+from qfr_torch.errors import InputError
+from qfr_torch.evaluation.counting import Scorer
+from qfr_torch.evaluation.distribution import Distribution
+from qfr_torch.evaluation.summary import summarise
+from qfr_torch.samples import Samples
+from qfr_torch.training.front import Front, choose_settings, fit_front, gather_evidence, world_rows
+from qfr_torch.training.hygiene import clean
+from qfr_torch.training.recipes import Recipe, load_recipes, settle
+from qfr_torch.trials import Trials, deal
+from qfr_torch.verifier import Verifier
+
+DEFAULT_METHOD = "bn_discrete"
+_PARTS = 4
+_MOST_HELD_OUT_ROWS = 4096
+"""A part's pairs grow as the square of its rows, and so many already support a false match rate of one in a million."""
+
+
+def fit(
+    samples: Samples | None = None,
+    method: str | Mapping[str, Any] = DEFAULT_METHOD,
+    *,
+    scores: Comparisons | None = None,
+    trials: Comparisons | None = None,
+    seed: int = 0,
+    device: str | torch.device = "cpu",
+    **options: Any,
+) -> Verifier:
+    """Fits a method on labelled samples, and calibrates it on people held out inside the fit.
+
+    Args:
+        method: The name of a file in ``conf/method``, or such a config.
+        scores: A black box's scores, to use instead of the embeddings' cosine.
+        trials: A trial list, to use instead of every pair.
+        options: Any stage's options, such as ``fmr=1e-4``, ``states=4``, ``fit="em"`` or ``matcher="gd"``.
+    """
+    from qfr_torch.training.lightning import LightningEngine
+
+    (recipe,) = load_recipes([method], options)
+    engine = LightningEngine(seed, torch.device(device))
+    return train(recipe, define_trials(samples, scores, trials), scores, engine).to(device)
+
+
+def train(recipe: Recipe, trials: Trials, scores: Comparisons | None, engine: Engine) -> Verifier:
+    """Fits ``recipe`` on ``trials``. Of ``scores`` it takes only how they were read."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(engine.seed)
+        trials, left_out = clean(trials)
+        verifier = untrained(recipe, trials, scores)
+        if verifier.backend.pools:
+            trials = trials.by_image()
+        backend, verifier.backend = verifier.backend, Backend(verifier.backend.context)
+        parts, evidence = _fit_matchers(verifier, backend, trials, engine.seed)
+        backends = [backend] * len(parts)
+        if evidence is not None:
+            part_of = torch.zeros(int(trials.persons.max()) + 1, dtype=torch.long)
+            for number, part in enumerate(parts):
+                part_of[part.people] = number
+            backends = backend.cross_fit(evidence, part_of[evidence.people], engine)
+        verifier.backend = backend
+        _calibrate(verifier, parts, backends, recipe["backend"].get("fmr"))
+    verifier.held_out["left_out"] = left_out
+    verifier.seal()
+    return verifier
+
+
+def untrained(recipe: Recipe, trials: Trials, scores: Comparisons | None) -> Verifier:
+    """The verifier of ``recipe`` before any fit, which can score already if its method learns nothing."""
+    verifier = Verifier(*settle(recipe, trials, () if scores is None else scores.matchers))
+    if scores is not None and verifier.method.black_boxes:
+        verifier.signature.distance, verifier.signature.missing = scores.distance, scores.missing
+    if not verifier.features.sources:
+        verifier.features.fit({}, None, 1)
+    return verifier
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some ``people``, their ``trials``, and a ``front`` that never saw them, whose own trials include theirs."""
+
+    people: Tensor
+    front: Front
+    trials: Trials
+
+
+def _fit_matchers(
+    verifier: Verifier, backend: Backend, trials: Trials, seed: int
+) -> tuple[list[Part], Evidence | None]:
+    """Fits all that comes before the back end, and returns what that has to learn from, scored without bias."""
+    learns = verifier.projection is not None or any(matcher.whole_gallery for matcher in verifier.active_matchers)
+    world = world_rows(trials, backend.reads_embeddings, seed) if learns else None
+    development = trials if world is None else trials.among(~world)
+    fit_front(verifier, trials if world is None else trials.among(world), development, features=True)
+    masks = _parts(development, seed) if backend.learns or (learns and world is None) else [development.persons >= 0]
+    if learns and world is None:
+        fronts = [Front(deepcopy(verifier), trials.among(mask)) for mask in masks]
+        for front, mask in zip(fronts, masks, strict=True):
+            fit_front(front.verifier, trials.among(~mask), trials.among(~mask), features=False)
+        held = [(front, front.trials) for front in fronts]
+    else:
+        fronts = [Front(deepcopy(verifier), development)]
+        # A gallery of clients stays whole, because its members are each other's rivals.
+        whole = development.clients and learns
+        narrowed = [Front(fronts[0].verifier, _capped(development.among(mask), seed)) for mask in masks]
+        held = [
+            (fronts[0], development.probed_by(mask)) if whole else (front, front.trials)
+            for front, mask in zip(narrowed, masks, strict=True)
+        ]
+    choose_settings(verifier, fronts)
+    parts = [Part(development.persons[mask].unique(), *each) for mask, each in zip(masks, held, strict=True)]
+    if not backend.learns:
+        return parts, None
+    evidence = [gather_evidence(front, seed) for front in fronts]
+    return parts, evidence[0] if len(evidence) == 1 else Evidence.pool(evidence)
+
+
+def _parts(trials: Trials, seed: int) -> list[Tensor]:
+    """Masks of rows that divide the people, each with two people or more and a genuine pair among them."""
+    genuine = trials.sample(10**6, 0)
+    people, repeated = len(trials.persons.unique()), len(trials.persons[genuine.probes].unique())
+    count = min(_PARTS, people // 2, repeated)
+    if count < 2:
+        raise InputError(
+            f"training needs 4 people or more, 2 of them with a genuine pair, and has {people} and {repeated}; "
+            "add people, or images of them"
+        )
+    dealt = deal(trials.persons, count, seed, first=trials.persons[genuine.probes])
+    return [dealt == part for part in range(count)]
+
+
+def _capped(trials: Trials, seed: int) -> Trials:
+    shares = -(-len(trials.rows) // _MOST_HELD_OUT_ROWS)
+    if trials.layout == "list" or shares == 1:
+        return trials
+    return trials.among(deal(trials.persons, min(shares, len(trials.persons.unique()) // 2 or 1), seed) == 0)
+
+
+def _calibrate(verifier: Verifier, parts: list[Part], backends: list[Backend], fmr: float | None) -> None:
+    """Calibrates on each part's scores by the back end that never saw it, and records them beside the matchers' own."""
+    method = verifier.method
+    names = [f"raw:{name}" for name in method.black_boxes] or method.matcher_names
+    names = ["raw"] if len(method.black_boxes) == 1 or names == ["cosine"] else names
+    scored: dict[str, list[tuple[Distribution, Distribution]]] = {name: [] for name in (*names, method.name)}
+    for part, backend in zip(parts, backends, strict=True):
+        if not len(part.trials):
+            continue
+        model = deepcopy(part.front.verifier)
+        scorer = Scorer(model, part.front.trials)
+        for matcher, name in enumerate(names):
+            if name != method.name:
+                scored[name].append(scorer.distributions(part.trials, matcher))
+        model.backend = backend
+        scored[method.name].append(Scorer(model, part.front.trials).distributions(part.trials))
+    pooled = {name: [Distribution.pool(side) for side in zip(*pairs, strict=True)] for name, pairs in scored.items()}
+    if not pooled[method.name] or not all(side.total for side in pooled[method.name]):
+        raise InputError("training needs both genuine and impostor pairs; add people, or images of them")
+    genuine, impostor = pooled.pop(method.name)
+    verifier.calibration.fit(genuine, impostor, verifier.calibrated)
+    line = float(verifier.calibration.scale), float(verifier.calibration.shift)
+    figures = {name: summarise(first, second, False, fmr) for name, (first, second) in pooled.items()}
+    figures[method.name] = summarise(genuine.mapped(*line), impostor.mapped(*line), verifier.calibrated, fmr)
+    verifier.held_out = {"methods": figures}
