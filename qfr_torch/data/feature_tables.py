@@ -7,8 +7,7 @@ import torch
 
 from qfr_torch.data.features import with_features
 from qfr_torch.data.names import find
-from qfr_torch.data.sample_tables import SEPARATORS, feature_name, measure_columns
-from qfr_torch.data.table_files import open_table
+from qfr_torch.data.sample_tables import feature_name, measure_columns, open_image_table
 from qfr_torch.errors import InputError, some
 from qfr_torch.samples import Samples
 
@@ -21,7 +20,7 @@ def join_features(samples: Samples, path: Path) -> Samples:
 
     The table may hold more images than ``samples``. A failure to acquire needs no row in it.
     """
-    table = open_table(path, SEPARATORS)
+    table = open_image_table(path)
     key = table.require("name", "filename", "path", "names", "image", "file")
     ofiq = [column for column, name in enumerate(table.keys) if name.endswith(_OFIQ_SUFFIX)]
     columns = ofiq or [column for column in measure_columns(table) if column != key]

@@ -6,7 +6,7 @@ import re
 import tarfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO, TextIOWrapper
@@ -19,14 +19,15 @@ from qfr_torch.data.paths import first_line
 from qfr_torch.errors import InputError
 
 SEPARATORS = "\t;, "
-"""In the order in which they are tried. The space stands for any run of blanks."""
+"""A tie goes to the earlier. The space stands for any run of blanks, and is the last resort."""
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
 
+_TITLE_LINES = 5
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 8 << 20
-_BLANKS_THEN_DECIMAL_COMMA = re.compile(r"[^,]*\s[-+]?\d+,\d+([eE][-+]?\d+)?\s*")
+_BLANKS_THEN_DECIMAL_COMMA = re.compile(r'[^,]*\s"?[-+]?\d+,\d+([eE][-+]?\d+)?"?\s*')
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Layout:
         separator: What parts the cells.
         width: The number of cells in a row.
         head: The first rows that are not blank, with any title.
+        start: The place in ``head`` of the first row below the title.
     """
 
     path: Path
@@ -46,12 +48,7 @@ class Layout:
     separator: str
     width: int
     head: list[Row]
-
-    @property
-    def start(self) -> int:
-        """The place in ``head`` of the first row below the title, which a spreadsheet pads to the table's width."""
-        full = (place for place, (_, cells) in enumerate(self.head) if len(cells) == self.width and any(cells[1:]))
-        return next(full, next(place for place, (_, cells) in enumerate(self.head) if len(cells) == self.width))
+    start: int = 0
 
     def rows(self) -> Iterator[Row]:
         """Every row that is not blank. This is the slow way to read a file, and the one that can point to a line."""
@@ -75,30 +72,58 @@ class Layout:
     def ragged(self, line: int, cells: list[str]) -> InputError:
         """The error for a row of another width."""
         return InputError(
-            f"{self.path}, line {line}: {len(cells)} cells where the other rows have {self.width}; mend or remove it"
+            f"{self.path}, line {line}: the other rows have {self.width} cells, and this one {len(cells)}; mend it"
         )
 
 
-def read_layout(path: Path, separators: str = SEPARATORS) -> Layout:
-    """Finds the first of ``separators`` that splits most of the first rows; with none, the table has one column."""
+def read_layout(path: Path, separators: str, keywords: Collection[str]) -> Layout:
+    """Finds which of ``separators`` splits the first rows most evenly; if none does, the table has one column.
+
+    A row with one of ``keywords`` in it is the header, whatever stands above it.
+    """
     limits.check_limit(path, path.stat().st_size, limits.TABLE_BYTES, "bytes")
     source = _unpacked(path)
     with _text(path, source) as file:
         text = file.read(_HEAD_CHARACTERS)
         whole = text if len(text) < _HEAD_CHARACTERS else text[: text.rfind("\n")]
         lines = whole.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+        marks = separators.replace(" ", "")
         if " " in separators and all(_BLANKS_THEN_DECIMAL_COMMA.fullmatch(line) for line in lines if "," in line):
-            separators = separators.replace(",", "")
-        for separator in separators + separators[0]:
-            head = list(_split(lines, separator))
-            # Counted from the end, so that a tie goes against the title.
-            widths = Counter(len(cells) for _, cells in reversed(head))
-            if (width := max(widths, key=widths.__getitem__, default=0)) > 1:
-                break
+            marks = marks.replace(",", "")
+        evenness = {mark: _even_rows(lines, mark) for mark in marks if mark in whole}
+        separator = max(evenness, key=evenness.__getitem__, default=marks[0])
+        if not evenness.get(separator):
+            separator = " " if " " in separators and _even_rows(lines, " ") else marks[0]
+        head = list(_split(lines, separator))
     if not head:
         raise InputError(f"{path} is empty; name a file with at least one row")
+    width = _usual_width(head)[0]
     limits.check_limit(path, width, limits.TABLE_COLUMNS, "columns")
-    return Layout(path, source, separator, width, head)
+    return Layout(path, source, separator, width, head, _start(head, width, keywords))
+
+
+def _start(head: list[Row], width: int, keywords: Collection[str]) -> int:
+    full = {place: cells for place, (_, cells) in enumerate(head) if len(cells) == width}
+    # A spreadsheet pads a title with empty cells to the table's width.
+    filled = [
+        place for place, cells in full.items() if width == 1 or any(cells[1:]) or cells[0].lstrip("-").isdecimal()
+    ]
+    headers = [place for place in filled[:_TITLE_LINES] if any(cell.lower() in keywords for cell in full[place])]
+    return min(headers or filled or full)
+
+
+def _even_rows(lines: list[str], separator: str) -> int:
+    """How many of ``lines`` have the usual number of cells, if that is more than one."""
+    try:
+        width, count = _usual_width(list(_split(lines, separator)))
+    except csv.Error:  # Under the wrong separator, a wide row is one cell that is too long.
+        return 0
+    return count if width > 1 else 0
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it. A tie goes to the later rows, below any title."""
+    return next(iter(Counter(len(cells) for _, cells in reversed(rows)).most_common(1)), (0, 0))
 
 
 def _squeeze(line: str) -> str:

@@ -47,6 +47,11 @@ def find(names: np.ndarray, known: np.ndarray, where: str) -> np.ndarray:
     for name, rows in matches.items():
         if len(rows) > 1:
             raise InputError(f"{where}: {name!r} could be any of {some(known[rows], 3)}; give each image its own name")
+    owners: dict[int, str] = {}
+    for name, rows in matches.items():
+        if rows and not _compatible(name, other := owners.setdefault(rows[0], name)):
+            found = str(known[rows[0]])
+            raise InputError(f"{where}: {other!r} and {name!r} both fit {found!r}; give each image its folder too")
     return np.array([rows[0] if (rows := matches[name]) else -1 for name in names.tolist()], dtype=np.int64)
 
 
@@ -60,6 +65,11 @@ def _loose_matches(names: list[str], known: np.ndarray) -> Iterable[list[int]]:
     for name in names:
         full, *tails = _tails(name)
         yield whole.get(full) or shortened.get(full) or next((whole[tail] for tail in tails if tail in whole), [])
+
+
+def _compatible(name: str, other: str) -> bool:
+    """Whether two names can be spellings of one."""
+    return name == other or _tails(name)[0] in _tails(other) or _tails(other)[0] in _tails(name)
 
 
 def _tails(name: str) -> list[str]:

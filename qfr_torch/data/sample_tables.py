@@ -12,9 +12,6 @@ from qfr_torch.data.tables import Table
 from qfr_torch.errors import InputError, some
 from qfr_torch.samples import Samples
 
-SEPARATORS = "\t;,"
-"""Without the blank, which names and paths may hold."""
-
 _TEXT = {
     "subjects": ("subject", "subjects"),
     "names": ("name", "names"),
@@ -28,9 +25,14 @@ _EMBEDDING = re.compile(r"embeddings?_?(\d*)")
 _FEATURE = re.compile(r"features?(_.+)?")
 
 
+def open_image_table(path: Path) -> Table:
+    """A table with one row an image. Blanks do not part its cells, as names and paths may hold them."""
+    return open_table(path, ("name", "subject", "path", "filename", "embedding_0"), "\t;,")
+
+
 def read_sample_table(path: Path) -> Samples:
     """Reads a table of samples. If it lists photos, ``extra["path"]`` leads to them from the working folder."""
-    table = open_table(path, SEPARATORS)
+    table = open_image_table(path)
     embedded, photos = _embedding_columns(table), table.find("path")
     if not embedded and photos is None and table.find(*_TEXT["names"], *_TEXT["subjects"]) is None:
         wanted = "'name', 'subject', 'path' or 'embedding_0'"
@@ -48,7 +50,7 @@ def read_sample_table(path: Path) -> Samples:
 
 def join_labels(samples: Samples, path: Path) -> Samples:
     """``samples`` with the columns of the table in ``path``, row for row."""
-    table = open_table(path, SEPARATORS)
+    table = open_image_table(path)
     if table.find(*_TEXT["names"], *_TEXT["subjects"], "path") is None:
         raise InputError(f"{path} has no column 'subject' or 'name' among {some(table.header)}; add a header")
     columns = _columns(table, _feature_columns(table))

@@ -9,7 +9,7 @@ import torch
 from qfr_torch.comparisons import Comparisons
 from qfr_torch.data import limits
 from qfr_torch.data.table_files import TextTable, open_table
-from qfr_torch.data.tables import Cells, Table, is_absent, is_number
+from qfr_torch.data.tables import FRACTION, Cells, Table, is_absent, is_number
 from qfr_torch.data.trial_lists import named_pairs, pair_columns, read_labels
 from qfr_torch.errors import InputError, some
 from qfr_torch.samples import Samples
@@ -19,7 +19,7 @@ _FORMS = "a labelled matrix, 'label score', bob's 4 or 5 columns, or a table wit
 
 def read_score_file(path: Path) -> Comparisons:
     """Tells the file's form from its first rows, and reads it."""
-    table = open_table(path)
+    table = open_table(path, ["score"])
     score = table.find("score", "scores")
     if score is not None and (claimed := table.find("bio_ref_subject_id")) is not None:
         model = table.find("bio_ref_template_id", "bio_ref_reference_id")
@@ -36,6 +36,8 @@ def read_score_file(path: Path) -> Comparisons:
         score = 1 if score is None else score
         return _labelled(table, 1 - score, score, header)
     if width in (4, 5) and (not header or (score == width - 1 and table.keys[0].startswith("claimed"))):
+        if FRACTION.fullmatch(table.header[1]):
+            raise InputError(f"{path} looks like a matrix without labels; add a first row and column that name them")
         cells = table.read([width - 1], header=header)
         return _claims(cells, 0, 1 if width == 5 else None, width - 3, width - 2, width - 1)
     if score is not None and (label := table.find("label")) is not None:
@@ -46,7 +48,7 @@ def read_score_file(path: Path) -> Comparisons:
 
 def read_score_list(path: Path) -> np.ndarray:
     """PyEER's form: the last field of each line."""
-    table = open_table(path, "\t; ")
+    table = open_table(path, ["score"], "\t; ")
     if isinstance(table, TextTable) and len(table.head) < len(table.layout.head) - table.layout.start - 1:
         table = TextTable(table.layout.last_column())
     last = len(table.header) - 1
@@ -74,7 +76,19 @@ def _is_matrix(table: Table) -> bool:
     return not corner or not (is_number(corner) or len(labels) == 1)
 
 
+def _lacks_column_labels(table: Table) -> bool:
+    """Whether the first row holds scores. R leaves out the corner cell, so that its labels look like a title."""
+    corner, *labels = table.header
+    above = [cells for _, cells in table.layout.head[: table.layout.start]] if isinstance(table, TextTable) else []
+    cornerless = bool(corner and above) and len(above[-1]) == len(labels) and is_number(labels[0])
+    return cornerless or any(map(FRACTION.fullmatch, labels))
+
+
 def _matrix(table: Table) -> Comparisons:
+    if _lacks_column_labels(table):
+        raise InputError(
+            f"{table.path}: the matrix needs a first row of labels, after a corner cell; add what it lacks"
+        )
     if "" in table.header[1:]:
         raise InputError(f"{table.path}: column {table.header.index('', 1) + 1} has no label; give it one")
     columns = range(1, len(table.header))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -27,16 +28,12 @@ def synthetic_faces(people: int = 60, images: int = 8, seed: int = 0) -> Samples
     """Drawn faces that vary in pose, light, blur and noise, measured as photos are, with 64-d embeddings."""
     generator = torch.Generator().manual_seed(seed)
     everyone = invent_people(people, generator).repeat_interleave(images, dim=0)
-    embedder = replace(PIXELS, identity="synthetic", embed=_thumbnail)
+    origin = cast(Tensor, _describe(common_face(), replace(PIXELS, embed=_thumbnail)).embeddings)
+    embedder = replace(PIXELS, embed=lambda faces: _thumbnail(faces) - origin)
     batches = [_describe(photograph(batch, generator), embedder) for batch in everyone.split(_BATCH)]
-    samples = Samples.concatenate(batches)
     subjects = [f"person{person:03d}" for person in range(people) for _ in range(images)]
-    return samples.replace(
-        embeddings=samples.embeddings - _describe(common_face(), embedder).embeddings,
-        subjects=subjects,
-        names=[f"{subject}_{row % images}" for row, subject in enumerate(subjects)],
-        embedder=embedder.identity,
-    )
+    names = [f"{subject}_{row % images}" for row, subject in enumerate(subjects)]
+    return Samples.concatenate(batches).replace(subjects=subjects, names=names, embedder="synthetic")
 
 
 def write_banca(folder: PathLike, seed: int = 0) -> None:

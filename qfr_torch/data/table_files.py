@@ -10,19 +10,18 @@ import polars as pl
 from qfr_torch.data import limits
 from qfr_torch.data.layout import SEPARATORS, Layout, read_layout
 from qfr_torch.data.paths import first_line
-from qfr_torch.data.tables import ABSENT, Cells, Table, is_number
+from qfr_torch.data.tables import ABSENT, FRACTION, Cells, Table, is_number, trimmed
 from qfr_torch.data.writing import unguarded
 from qfr_torch.errors import InputError
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_FRACTION = re.compile(r"[-+]?\d+[.,]\d+")
 
 
-def open_table(path: Path, separators: str = SEPARATORS) -> Table:
-    """Looks at the first rows of a Parquet file, or of text whose cells one of ``separators`` parts."""
+def open_table(path: Path, keywords: Collection[str] = (), separators: str = SEPARATORS) -> Table:
+    """Looks at the first rows of a Parquet file, or of text whose header may have one of ``keywords``."""
     if path.suffix.lower() in (".parquet", ".pq"):
         return ParquetTable(path)
-    return TextTable(read_layout(path, separators))
+    return TextTable(read_layout(path, separators, keywords))
 
 
 class TextTable(Table):
@@ -39,7 +38,7 @@ class TextTable(Table):
         if not header:
             # With no header to mark where the data begins, a damaged first row would pass for a title.
             for line, cells in self.layout.head[: self.layout.start]:
-                if is_number(cells[0]) or _FRACTION.fullmatch(cells[-1]):
+                if is_number(cells[0]) or FRACTION.fullmatch(cells[-1]):
                     raise self.layout.ragged(line, cells)
         numeric = set(numeric)
         comma = self._has_decimal_comma(numeric, header)
@@ -62,7 +61,7 @@ class TextTable(Table):
 
     def _read_untidy(self, numeric: set[int], comma: bool, header: bool) -> Cells:
         source = self.layout.squeezed() if self.layout.separator == " " else self.layout.source
-        rows = self._scan(source, header).with_columns(pl.exclude("line").str.strip_chars().fill_null(""))
+        rows = self._scan(source, header).with_columns(trimmed(pl.exclude("line")).fill_null(""))
         rows = rows.filter(pl.any_horizontal(pl.exclude("line") != ""))
         columns = [
             pl.when(~cell.str.to_lowercase().is_in(ABSENT)).then(_number(cell, comma)).otherwise(float("nan"))

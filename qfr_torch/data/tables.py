@@ -14,6 +14,7 @@ from qfr_torch.data.writing import unguarded
 from qfr_torch.errors import InputError, some
 
 ABSENT = ("", "na", "n/a", "#n/a", "null", "none")
+FRACTION = re.compile(r"[-+]?\d+[.,]\d+(e[-+]?\d+)?", re.I)
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I)
 
 
@@ -25,6 +26,11 @@ def is_number(cell: str) -> bool:
 def is_absent(cell: str) -> bool:
     """Whether ``cell`` says, in a column of numbers, that there is none."""
     return cell.lower() in ABSENT
+
+
+def trimmed(cells: pl.Expr) -> pl.Expr:
+    """``cells`` without padding, or the quotes that polars leaves on a cell when padding comes before them."""
+    return cells.str.replace(r'^\s+"(.*)"\s*$', "$1").str.strip_chars()
 
 
 class Table(ABC):
@@ -101,7 +107,7 @@ class Cells:
         """A text column's distinct values in order of appearance, and each row's place among them."""
         cells = self._columns[column].cast(pl.Categorical).fill_null("")
         spellings = cells.unique(maintain_order=True)
-        cleaned = unguarded(spellings.cast(pl.String).str.strip_chars().str.replace(r'^"(.*)"$', "$1"))
+        cleaned = unguarded(pl.select(trimmed(pl.lit(spellings).cast(pl.String))).to_series())
         values = cleaned.unique(maintain_order=True)
         physical = spellings.to_physical().to_numpy()
         places = np.empty(physical.max() + 1, dtype=np.int64)

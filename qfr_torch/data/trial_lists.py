@@ -1,5 +1,7 @@
 """Lists of the pairs to compare: a table, or the lists of VoxCeleb, Kaldi and LFW."""
 
+from itertools import islice
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,7 +24,7 @@ def read_trials(path: PathLike) -> Comparisons:
 
     Without a header, the first image of a pair is the probe.
     """
-    table = open_table(existing(path))
+    table = open_table(existing(path), ["gallery"])
     if (columns := pair_columns(table)) is not None:
         return named_pairs(table.read(), *columns)
     if isinstance(table, TextTable) and (trials := _lfw(table.layout)) is not None:
@@ -91,15 +93,14 @@ def _listed(
 def _lfw(layout: Layout) -> Comparisons | None:
     """LFW's list, if that is what this is: a header of counts, and then pairs of a person's name and a number."""
     head = [_filled(cells) for _, cells in layout.head]
-    first = next((place for place, cells in enumerate(head) if _lfw_pair(cells)), None)
-    if first is None or not all(map(_lfw_pair, head[first : first + 2])) or head[first][0].isdecimal():
+    counts = next((place for place, cells in enumerate(head) if len(cells) < 3 and "".join(cells).isdecimal()), None)
+    if counts is None or not any(map(_lfw_pair, head[counts + 1 :])):
         return None
     pairs = []
-    for line, cells in layout.rows():
-        if line >= layout.head[first][0]:
-            if (pair := _lfw_pair(_filled(cells))) is None:
-                raise InputError(f"{layout.path}, line {line}: not 'name i j' or 'name i other j'; mend or remove it")
-            pairs.append(pair)
+    for line, cells in islice(layout.rows(), counts + 1, None):
+        if (pair := _lfw_pair(_filled(cells))) is None:
+            raise InputError(f"{layout.path}, line {line}: not 'name i j' or 'name i other j'; mend or remove it")
+        pairs.append(pair)
     probes, gallery = (np.unique(names, return_inverse=True) for names in zip(*pairs, strict=True))
     labels = torch.tensor([probe.partition("/")[0] == other.partition("/")[0] for probe, other in pairs])
     return _listed(probes, gallery, labels)

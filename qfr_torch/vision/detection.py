@@ -1,6 +1,8 @@
 """Finding a photo's face and its five landmarks with YuNet."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from qfr_torch.files import PathLike
 from qfr_torch.vision.hub import YUNET, optional, sha256
 from qfr_torch.vision.images import AcquisitionError
 
-_LOOKS = (320, 640, 1280)
+_LOOKS = (256, 640, 1280)
 """The long side to which a photo is shrunk. The next is tried only when the face is small or none is found."""
 _CLEAR_FACE = 64
 """The height in pixels from which a closer look no longer improves the landmarks."""
@@ -27,7 +29,7 @@ class YuNet:
     def __init__(self, path: PathLike | None = None) -> None:
         self._cv2 = optional("cv2")
         self._path = YUNET.fetch(path)
-        self._threads = threading.local()
+        self._threads, self._lock = threading.local(), threading.Lock()
         self.identity = sha256(self._path)
         try:
             self._network().detect(np.zeros((32, 32, 3), dtype=np.uint8))
@@ -43,7 +45,7 @@ class YuNet:
             if side >= longest or (found is not None and found[3] * side / longest >= _CLEAR_FACE):
                 break
         if best is None or best[2:4].max() > _TIGHT * longest:
-            found = self._look(photo, _LOOKS[0] // 2, border=_LOOKS[0] // 8)
+            found = self._look(photo, 128, border=32)
             best = best if found is None else found
         if best is None:
             raise AcquisitionError("no face found")
@@ -71,5 +73,17 @@ class YuNet:
         if not hasattr(self._threads, "network"):
             # From bytes, because OpenCV cannot open every path that Python can.
             model, config = np.fromfile(self._path, dtype=np.uint8), np.empty(0, dtype=np.uint8)
-            self._threads.network = self._cv2.FaceDetectorYN.create("onnx", model, config, (32, 32), _THRESHOLD)
+            with self._quiet():
+                self._threads.network = self._cv2.FaceDetectorYN.create("onnx", model, config, (32, 32), _THRESHOLD)
         return self._threads.network
+
+    @contextmanager
+    def _quiet(self) -> Iterator[None]:
+        """OpenCV 5 warns about a setting of its own each time a detector is made."""
+        logging = self._cv2.utils.logging
+        with self._lock:
+            level = logging.setLogLevel(logging.LOG_LEVEL_ERROR)
+            try:
+                yield
+            finally:
+                logging.setLogLevel(level)

@@ -18,7 +18,7 @@ POINT_COUNTS = {".asf": 58, ".pts": 68, ".pos": 2}
 _KEYPOINTS = {
     2: ([0], [1], [], [], [], []),
     5: ([0], [1], [2], [3], [4], []),
-    58: (list(range(21, 29)), list(range(13, 21)), [52], [39], [43], [6]),
+    58: (list(range(21, 29)), list(range(13, 21)), list(range(48, 57)), [39], [43], [6]),
     68: (list(range(36, 42)), list(range(42, 48)), [30], [48], [54], [8]),
 }
 _UNKNOWN = complex(np.nan, np.nan)
