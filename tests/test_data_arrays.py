@@ -47,8 +47,8 @@ def test_a_mapped_array_is_read_rightly_and_never_written_back(name, order, tmp_
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and /proc")
-def test_a_large_gallery_stays_on_the_disk_and_numpy_files_load_no_other_reader(tmp_path):
-    np.lib.format.open_memmap(tmp_path / "large.npy", "w+", np.float32, (1 << 20, 512))
+def test_a_gallery_of_275_gb_stays_on_the_disk_and_numpy_files_load_no_other_reader(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "large.npy", "w+", np.float32, (1 << 27, 512))
     np.savez(tmp_path / "small.npz", embeddings=EMBEDDINGS)
     program = """
 import sys
@@ -61,7 +61,10 @@ assert large.embeddings[-1].sum() == 0 and resident() - before < 100e6
 read_samples("small.npz")
 assert not {"polars", "PIL", "torchvision", "cv2"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    try:
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    finally:
+        (tmp_path / "large.npy").unlink()
 
 
 def test_an_array_takes_its_labels_from_a_table(tmp_path):

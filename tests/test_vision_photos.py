@@ -3,6 +3,7 @@
 import io
 import sys
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
@@ -162,10 +163,11 @@ def test_eye_noise_is_seeded_for_each_photo_and_has_its_deviation(tmp_path):
 def test_an_interrupted_run_resumes_and_nothing_stale_is_served(tmp_path, monkeypatch):
     folder = write(tmp_path / "photos", *(f"{number}.bmp" for number in range(6)), eyes=True)
     photos, describe, batches = replace(PIXELS, cache=tmp_path / "cache"), pipeline.describe, []
+    calls, threads = count(1), torch.get_num_threads()
 
     def counted(*arguments, **options):
         batches.append(None)
-        if len(batches) == 3 and interrupt:
+        if next(calls) == 3:
             raise KeyboardInterrupt
         return describe(*arguments, **options)
 
@@ -177,10 +179,9 @@ def test_an_interrupted_run_resumes_and_nothing_stale_is_served(tmp_path, monkey
 
     monkeypatch.setattr(pipeline, "BATCH", 2)
     monkeypatch.setattr(pipeline, "describe", counted)
-    interrupt = True
     with pytest.raises(KeyboardInterrupt):
         read_samples(folder, photos=photos)
-    interrupt = False
+    assert torch.get_num_threads() == threads
     assert [work(photos), work(photos)] == [1, 0]
     next(photos.cache.iterdir()).write_bytes(b"damaged")
     assert work(photos) == 1

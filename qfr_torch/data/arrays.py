@@ -1,7 +1,9 @@
 """Samples in NumPy's own files. Large arrays stay on the disk until they are used."""
 
 import math
+import mmap
 import struct
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +22,7 @@ MAPPED_BYTES = 64 << 20
 """Arrays of this size and more are mapped. Smaller ones are read, which also verifies an archive's checksum."""
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
+_MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 3.13.
 
 
 def read_npy(path: Path) -> Samples:
@@ -70,9 +73,18 @@ def _array(file: IO[bytes], name: str, size: int, path: Path, start: int | None)
     if file.tell() + math.prod(shape) * max(dtype.itemsize, 1) > size:
         raise InputError(f"{name} is cut short; copy or save the file again")
     if start is not None and size >= MAPPED_BYTES:
-        return np.memmap(path, dtype, "c", start + file.tell(), shape, "F" if fortran else "C")
+        return np.ndarray(shape, dtype, _mapped(path), start + file.tell(), order="F" if fortran else "C")
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    """The file as memory that may be written, as torch demands, without the file changing."""
+    with path.open("rb") as file:
+        if sys.platform == "linux":
+            # numpy.memmap reserves room for a copy of the whole file, which Linux refuses if it exceeds the memory.
+            return mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
 
 
 def _samples(arrays: dict[str, np.ndarray]) -> Samples:

@@ -86,7 +86,7 @@ def _listed(
 ) -> Comparisons:
     """Each side is its distinct names, and each pair's place among them."""
     pairs = torch.from_numpy(np.stack([probes[1], gallery[1]]))
-    given = torch.empty(0, pairs.shape[1]) if scores is None else torch.from_numpy(scores)
+    given = torch.empty(0, pairs.shape[1], dtype=torch.float64) if scores is None else torch.from_numpy(scores)
     return Comparisons(given, Samples(names=probes[0]), Samples(names=gallery[0]), pairs, labels)
 
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.v2.functional import equalize
 
@@ -17,7 +15,8 @@ from qfr_torch.data.paths import existing, first_line
 from qfr_torch.data.recipe import Photos
 from qfr_torch.errors import InputError
 from qfr_torch.vision.faces import CROP
-from qfr_torch.vision.hub import SFACE, optional, sha256
+from qfr_torch.vision.hub import SFACE
+from qfr_torch.vision.onnx_network import OnnxNetwork
 from qfr_torch.vision.registration import REGISTERED
 
 _DIGITS = 16
@@ -65,59 +64,14 @@ def load_embedder(photos: Photos) -> Embedder | None:
 
 
 def _onnx_embedder(path: Path, device: torch.device) -> Embedder:
-    onnx, runtime = optional("onnx"), optional("onnxruntime")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.log_severity_level = 4
-    # Threads that spin while they wait would take the cores from those that decode the next photos.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers: list[Any] = ["CPUExecutionProvider"]
-    if device.type == "cuda" and "CUDAExecutionProvider" in runtime.get_available_providers():
-        providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index or 0}))
-    try:
-        session = runtime.InferenceSession(str(path), options, providers=providers)
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-    except Exception as error:  # Neither library's errors have a common base.
-        raise InputError(
-            f"{path} is not an ONNX model that can be run ({first_line(error)}); export it again"
-        ) from error
-
-    inputs = session.get_inputs()
-    shape = [size if isinstance(size, int) and size > 0 else None for size in inputs[0].shape] if inputs else []
-    if len(inputs) != 1 or inputs[0].type != "tensor(float)" or len(shape) != 4 or shape[1] not in (3, None):
-        found = ", ".join(f"{given.type} {given.shape}" for given in inputs)
-        raise InputError(f"{path} takes {found}; an embedder takes one float32 input, N × 3 × 112 × 112")
-    digest = sha256(path)
-    sface = digest == SFACE.checksum
-    scales_itself = sface or _begins_with_sub_and_mul(graph, inputs[0].name)
-    output = [session.get_outputs()[0].name]
-
-    def run(faces: Tensor) -> Tensor:
-        # A graph with a fixed batch size gets its last batch filled up.
-        filled = F.pad(faces, (0, 0, 0, 0, 0, 0, 0, (shape[0] or len(faces)) - len(faces)))
-        return torch.from_numpy(np.asarray(session.run(output, {inputs[0].name: filled.numpy()})[0])[: len(faces)])
-
-    def embed(faces: Tensor) -> Tensor:
-        faces = (faces if scales_itself else _centred(faces)).cpu()
-        return torch.cat([_vectors(run, batch, str(path)) for batch in faces.split(shape[0] or len(faces))])
-
-    beside = {entry.value for tensor in graph.initializer for entry in tensor.external_data if entry.key == "location"}
-    if beside:
-        digest = hashlib.sha256(
-            "".join([digest, *(sha256(path.parent / name) for name in sorted(beside))]).encode()
-        ).hexdigest()
-    return Embedder("sface" if sface else f"onnx {digest[:_DIGITS]}", embed, (shape[2] or CROP, shape[3] or CROP))
-
-
-def _begins_with_sub_and_mul(graph: Any, tensor: str) -> bool:
-    """Whether the graph scales its own input, as those converted from MXNet do."""
-    operations = []
-    for node in graph.node:
-        if tensor in node.input:
-            tensor = node.output[0]
-            if node.op_type not in ("Identity", "Cast"):
-                operations.append(node.op_type)
-    return operations[:2] in (["Sub", "Mul"], ["Sub", "Div"])
+    network = OnnxNetwork(path, device)
+    sface = network.digest == SFACE.checksum
+    unscaled = sface or network.scales_itself
+    return Embedder(
+        "sface" if sface else f"onnx {network.digest[:_DIGITS]}",
+        lambda faces: _vectors(network, faces if unscaled else _centred(faces), str(path)),
+        network.size,
+    )
 
 
 def _module_embedder(config: Mapping[str, Any], device: torch.device) -> Embedder:

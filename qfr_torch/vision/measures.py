@@ -1,5 +1,7 @@
 """Quality features of a face: its size and pose from the landmarks, its exposure and sharpness from the crop."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -42,7 +44,7 @@ def photometry(grey: Tensor) -> dict[str, Tensor]:
         "log_sharpness": (laplacian.flatten(1).std(1) + _FLOOR).log(),
         "log_gradient": (gradient + _FLOOR).log(),
         "asymmetry": _mean_size(grey - grey.flip(2)) / (brightness + _FLOOR),
-        "entropy": torch.special.entr(shares).sum(1) / torch.tensor(2.0).log(),
+        "entropy": torch.special.entr(shares).sum(1) / math.log(2),
         "dark_fraction": shares[:, :6].sum(1),
         "bright_fraction": shares[:, -6:].sum(1),
         "log_noise": (noise + _FLOOR).log(),

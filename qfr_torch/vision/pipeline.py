@@ -1,11 +1,11 @@
-"""Photos to samples: threads decode and detect the next batch while this one is measured and embedded."""
+"""Photos to samples: each core takes a batch at a time, from decoding to embedding."""
 
 import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from qfr_torch.vision.hub import sha256
 from qfr_torch.vision.images import AcquisitionError, open_photo
 from qfr_torch.vision.landmarks import POINT_COUNTS, landmark_file, read_landmarks
 
-BATCH = 32
+BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,29 @@ def embed_photos(listing: Samples, photos: Photos) -> Samples:
         _Photo(name, file, None if photos.crops else landmark_file(file))
         for name, file in zip(listing.names.tolist(), files, strict=True)
     ]
-    pipeline = _Pipeline(todo, photos)
+    # Each thread has its own current GPU, so "cuda" needs its number.
+    pipeline = _Pipeline(todo, replace(photos, device=torch.empty(0, device=photos.device).device))
     batches = [todo[start : start + BATCH] for start in range(0, len(todo), BATCH)]
-    seen = Samples.concatenate(list(progress(pipeline.run(batches), f"photos, in batches of {BATCH}", len(batches))))
+    with _workers() as pool:
+        done = progress(pool.map(pipeline, batches), f"photos, in batches of {BATCH}", len(batches))
+        seen = Samples.concatenate(list(done))
     columns = {name: getattr(seen, name) for name in ("embeddings", "perturbed", "landmarks", "appearance", "failures")}
     samples = listing.replace(
         **columns, features=seen.features, feature_names=seen.feature_names, embedder=pipeline.identity
     )
     return samples if listing.features is None else with_features(samples, listing.features, listing.feature_names)
+
+
+@contextmanager
+def _workers() -> Iterator[ThreadPoolExecutor]:
+    """As many threads as torch would use, in each of which it uses one: else they would wait on each other."""
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 class _Pipeline:
@@ -70,34 +85,15 @@ class _Pipeline:
         counts = {POINT_COUNTS[photo.landmarks.suffix.lower()] for photo in todo if photo.landmarks}
         self._points = 0 if photos.crops else counts.pop() if len(counts) == 1 and not bare else 5
 
-    def run(self, batches: Sequence[Sequence[_Photo]]) -> Iterator[Samples]:
-        """The samples of each batch in turn."""
-        pool = ThreadPoolExecutor(torch.get_num_threads())
-        try:
-            started = (self._start(batch, pool) for batch in batches)
-            ahead = next(started)
-            for following in started:
-                yield self._finish(*ahead)
-                ahead = following
-            yield self._finish(*ahead)
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _start(self, batch: Sequence[_Photo], pool: ThreadPoolExecutor) -> tuple[Samples | Iterator[Face], Path | None]:
-        """The batch's samples if they were kept, or else its faces to come; and the file that keeps it."""
-        kept = None if self._photos.cache is None else Path(self._photos.cache) / f"{self._key(batch)}.npz"
+    def __call__(self, batch: Sequence[_Photo]) -> Samples:
+        """The samples of one batch, from the cache if it has them whole."""
+        photos = self._photos
+        kept = None if photos.cache is None else Path(photos.cache, f"{self._key(batch)}.npz")
         if kept is not None and kept.is_file():
             with suppress(InputError):
-                return read_npz(kept), kept
-        return pool.map(self._acquire, batch), kept
-
-    def _finish(self, work: Samples | Iterator[Face], kept: Path | None) -> Samples:
-        if isinstance(work, Samples):
-            return work
-        faces = list(work)
-        samples = describe(
-            faces, self._embedder, self._points, perturb=self._photos.perturb, device=self._photos.device
-        )
+                return read_npz(kept)
+        faces = [self._acquire(photo) for photo in batch]
+        samples = describe(faces, self._embedder, self._points, perturb=photos.perturb, device=photos.device)
         if kept is not None:
             samples.save(kept)
         return samples
