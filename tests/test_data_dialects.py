@@ -119,6 +119,13 @@ def test_the_case_of_the_header_changes_nothing(form, tmp_path):
     assert read(form, saved([shouted, *rows], ","), tmp_path) == read(form, saved([header, *rows], ","), tmp_path)
 
 
+@pytest.mark.parametrize("form", [form for form in FORMS if FORMS[form][2]])
+def test_a_title_may_fill_several_cells_above_a_header(form, tmp_path):
+    rows = rows_of(form)
+    title = ["Exported", "2024", *[""] * (len(rows[0]) - 2)]
+    assert read(form, saved([title, *rows], ","), tmp_path) == read(form, saved(rows, ","), tmp_path)
+
+
 @pytest.mark.parametrize("form", ["bob 2", "bob 4", "named pyeer"])
 def test_blanks_go_with_decimal_commas_and_with_comments(form, tmp_path):
     rows = rows_of(form)

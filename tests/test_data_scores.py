@@ -96,6 +96,21 @@ def test_bob_names_its_probes_and_models(text, file):
     assert_scores(read, [[1, 2, 3]])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "probe,gallery,label,score,match\n0,1,1,0.5,false\n0,2,0,,true\n",
+        "label,score\n1,0.5\n0,\n",
+        "label,score,match\n1,0.5,0\n0,,1\n",
+        "score,label\n0.5,target\nNaN,nontarget\n",
+    ],
+)
+def test_a_label_column_is_read_by_its_name(text, file):
+    read = read_scores(file(text))
+    assert_scores(read, [[0.5, NAN]])
+    assert read.labels.tolist() == [True, False]
+
+
 def test_pyeer_scores_are_the_last_field_of_each_line(file):
     read = read_scores(genuine=file("a.png 3\nAnn Lee.png 4\nb.png 5\n", "g"), impostor=file("0.5\n", "i"))
     assert_scores(read, [[3, 4, 5, 0.5]])

@@ -41,6 +41,12 @@ def test_a_table_gives_every_kind_of_column(table):
     assert list(samples.extra) == ["tags"]
 
 
+def test_other_columns_are_numbers_where_that_loses_nothing(table):
+    extra = read_samples(table("embedding_0;blur;age;camera;site\n1;0,5;30;001;1\n2;;41;1;x\n")).extra
+    assert_values(torch.from_numpy(extra["blur"]), [0.5, NAN])
+    assert [extra[name].tolist() for name in ("age", "camera", "site")] == [[30, 41], ["001", "1"], ["1", "x"]]
+
+
 def test_embedding_columns_go_by_number_not_by_spelling(table):
     numbers = sorted(map(str, range(12)))
     text = ",".join(f"embedding_{number}" for number in numbers) + "\n" + ",".join(numbers)

@@ -152,18 +152,27 @@ def test_each_kind_has_its_config(group, names):
         (Photos(), "pixels on aligned crops", "pixels", True),
         (Photos(fallback="pixels"), "sface", "sface", False),
         (Photos(), "none", "none", False),
-        (Photos(fallback="none"), None, "none", False),
+        (Photos(), None, "sface", False),
+        (Photos(fallback="none"), "", "none", False),
         (Photos(embedder={"name": "auto", "path": "m.onnx"}), "onnx 12ab on aligned crops", "onnx", True),
     ],
 )
 def test_photos_are_taken_as_a_model_was_trained(given, text, embedder, crops):
-    assert (given.like(text).embedder_name, given.like(text).crops) == (embedder, crops)
+    photos = replace(given, trained_with=text).resolved()
+    assert (photos.embedder_name, photos.crops) == (embedder, crops)
 
 
 @pytest.mark.parametrize(
     ("text", "remedy"),
-    [("onnx 12ab", "embedder.path="), ("module os.system", "embedder.target="), (None, "do not say")],
+    [("onnx 12ab", "embedder.path="), ("module os.system", "embedder.target="), ("", "do not say")],
 )
-def test_a_model_cannot_name_a_file_or_code_to_run(text, remedy):
+def test_a_model_cannot_name_a_file_or_code_to_run(text, remedy, crops, tmp_path):
+    np.save(tmp_path / "e.npy", np.eye(2))
+    assert len(read_samples(tmp_path / "e.npy", photos=Photos(trained_with=text))) == 2
     with pytest.raises(InputError, match=remedy):
-        Photos().like(text)
+        read_samples(crops, photos=Photos(trained_with=text))
+
+
+def test_perturbations_need_an_embedder(crops):
+    with pytest.raises(InputError, match="no embedder"):
+        read_samples(crops, photos=Photos(fallback="none", perturb=True))

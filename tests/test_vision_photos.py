@@ -101,6 +101,12 @@ def test_a_table_a_folder_and_one_photo_give_the_same_rows(tmp_path):
     assert table.feature_names == (*folder.feature_names, "age")
 
 
+def test_a_path_that_cannot_be_a_file_fails_alone(tmp_path):
+    (tmp_path / "t.csv").write_text(f"path\na.png\n.\n{'x' * 300}.png\n")
+    samples = read_samples(write(tmp_path, "a.png", eyes=True) / "t.csv", photos=PIXELS)
+    assert samples.failures.tolist() == ["", "no such file", "no such file"]
+
+
 def test_a_bad_photo_fails_alone_and_says_why(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "IMAGE_PIXELS", 10_000)
     photos = replace(PIXELS, perturb=True)

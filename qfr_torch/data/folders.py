@@ -54,7 +54,7 @@ def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
 def _person(parts: tuple[str, ...]) -> str:
     if len(parts) > 1:
         return _printable(parts[0])
-    match = _FLAT.fullmatch(PurePosixPath(parts[0]).stem)
+    match = _FLAT.fullmatch(PurePosixPath(*parts).stem)
     return _printable(match[1]) if match else ""
 
 

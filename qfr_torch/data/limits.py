@@ -4,7 +4,7 @@ from pathlib import Path
 
 from qfr_torch.errors import InputError
 
-IMAGE_PIXELS = 80_000_000
+IMAGE_PIXELS = 170_000_000
 TABLE_BYTES = 16 << 30
 TABLE_CELLS = 2_000_000_000
 TABLE_COLUMNS = 100_000

@@ -19,6 +19,11 @@ def existing(path: PathLike, *, folder_too: bool = False) -> Path:
     return found
 
 
+def is_file(path: Path) -> bool:
+    """Whether there is a file at ``path``, which may be too long or lead through a folder that cannot be entered."""
+    return os.path.isfile(path)  # noqa: PTH113 (pathlib raises on those)
+
+
 def first_line(error: BaseException) -> str:
     """A library's own account of ``error``, cut to fit in a one-line message."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]

@@ -36,6 +36,7 @@ class Photos:
         device: Where the warps and the embedder run.
         cache: A folder that keeps finished batches, so that an interrupted run resumes.
         fallback: The embedder that ``auto`` means when it has no path.
+        trained_with: The ``Samples.embedder`` of a model that the photos must suit; empty if the model does not say.
     """
 
     detector: Mapping[str, Any] = field(default_factory=lambda: {"name": "yunet"})
@@ -46,6 +47,7 @@ class Photos:
     device: str | torch.device = "cpu"
     cache: Path | None = None
     fallback: str = "sface"
+    trained_with: str | None = None
 
     def __post_init__(self) -> None:
         for kind, config, known in ("detector", self.detector, DETECTORS), ("embedder", self.embedder, EMBEDDERS):
@@ -70,12 +72,13 @@ class Photos:
             return self.embedder["name"]
         return "onnx" if self.embedder.get("path") else self.fallback
 
-    def like(self, embedder_text: str | None) -> Photos:
-        """These settings, completed to repeat those of samples whose ``embedder`` was ``embedder_text``.
+    def resolved(self) -> Photos:
+        """These settings, completed to repeat those that ``trained_with`` records.
 
-        The text comes from a model file, so it picks only among the built-in embedders and never names code to run.
+        That text comes from a model file, so it picks only among the built-in embedders and never names code to run.
         """
-        text = embedder_text or ""
+        if (text := self.trained_with) is None:
+            return self
         photos = replace(self, detector={"name": "none"}) if text.endswith(CROPS) else self
         if self.embedder["name"] != "auto" or self.embedder.get("path") or self.fallback == "none":
             return photos

@@ -38,7 +38,7 @@ def read_sample_table(path: Path) -> Samples:
         wanted = "'name', 'subject', 'path' or 'embedding_0'"
         raise InputError(f"{path} has no column {wanted} among {some(table.header)}; add a header that names them")
     bare = not embedded and photos is None
-    samples = _samples(table, measure_columns(table) if bare else _feature_columns(table))
+    samples = _samples(path, _columns(table, measure_columns(table) if bare else _feature_columns(table)))
     if photos is None or embedded:
         return samples
     files = [PurePosixPath(file.replace("\\", "/")) for file in samples.extra["path"].tolist()]
@@ -54,7 +54,7 @@ def join_labels(samples: Samples, path: Path) -> Samples:
     if table.find(*_TEXT["names"], *_TEXT["subjects"], "path") is None:
         raise InputError(f"{path} has no column 'subject' or 'name' among {some(table.header)}; add a header")
     columns = _columns(table, _feature_columns(table))
-    if (rows := len(Samples(**columns))) != len(samples):
+    if (rows := len(_samples(path, columns))) != len(samples):
         raise InputError(f"{path} has {rows:,} rows for {len(samples):,} embeddings; give one row each, in their order")
     return samples.replace(**columns | {"extra": samples.extra | columns["extra"]})
 
@@ -74,12 +74,11 @@ def feature_name(table: Table, column: int) -> str:
     return table.keys[column].removeprefix("feature_")
 
 
-def _samples(table: Table, features: list[int]) -> Samples:
-    columns = _columns(table, features)
+def _samples(path: Path, columns: dict[str, Any]) -> Samples:
     try:
         return Samples(**columns)
     except InputError as error:
-        raise InputError(f"{table.path}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
 
 
 def _columns(table: Table, features: list[int]) -> dict[str, Any]:
@@ -99,7 +98,7 @@ def _columns(table: Table, features: list[int]) -> dict[str, Any]:
         columns["feature_names"] = [feature_name(table, column) for column in features]
     taken = {*embedded, *features, *text.values()}
     columns["extra"] = {
-        key: cells.text(column, blanks=key != "path" or bool(embedded))
+        key: cells.text(column, blanks=bool(embedded)) if key == "path" else cells.numbers_or_text(column)
         for column, key in enumerate(table.keys)
         if key and column not in taken
     }

@@ -1,6 +1,5 @@
 """Reading tables from Parquet, and from text as people and spreadsheets save it."""
 
-import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +9,9 @@ import polars as pl
 from qfr_torch.data import limits
 from qfr_torch.data.layout import SEPARATORS, Layout, read_layout
 from qfr_torch.data.paths import first_line
-from qfr_torch.data.tables import ABSENT, FRACTION, Cells, Table, is_number, trimmed
+from qfr_torch.data.tables import ABSENT, FRACTION, Cells, Table, is_number, may_mark_thousands, trimmed
 from qfr_torch.data.writing import unguarded
 from qfr_torch.errors import InputError
-
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def open_table(path: Path, keywords: Collection[str] = (), separators: str = SEPARATORS) -> Table:
@@ -115,7 +112,7 @@ class TextTable(Table):
             return False
         if self.layout.separator == ";":
             return True
-        if commas and all(map(_THOUSANDS.fullmatch, commas)):
+        if may_mark_thousands(commas):
             raise InputError(
                 f"{self.path}: the comma in {commas[0]!r} may mark thousands; write numbers without commas"
             )

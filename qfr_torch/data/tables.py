@@ -15,6 +15,10 @@ from qfr_torch.errors import InputError, some
 
 ABSENT = ("", "na", "n/a", "#n/a", "null", "none")
 FRACTION = re.compile(r"[-+]?\d+[.,]\d+(e[-+]?\d+)?", re.I)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_WHOLE = re.compile(r"[-+]?\d+")
+_CODE = re.compile(r"0\d+|[-+]?\d{16,}")
+"""Digits that a number would not keep."""
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I)
 
 
@@ -26,6 +30,12 @@ def is_number(cell: str) -> bool:
 def is_absent(cell: str) -> bool:
     """Whether ``cell`` says, in a column of numbers, that there is none."""
     return cell.lower() in ABSENT
+
+
+def may_mark_thousands(numbers: Sequence[str]) -> bool:
+    """Whether ``numbers`` have commas, none of which is surely a decimal one."""
+    commas = [number for number in numbers if "," in number]
+    return bool(commas) and all(map(_THOUSANDS.fullmatch, commas))
 
 
 def trimmed(cells: pl.Expr) -> pl.Expr:
@@ -102,6 +112,19 @@ class Cells:
         """One text column, whose cells may be empty only with ``blanks``."""
         values, codes = self.coded(column, blanks=blanks)
         return values[codes]
+
+    def numbers_or_text(self, column: int) -> np.ndarray:
+        """A column that was read as text, as numbers if that loses nothing: ``001`` and ``1,234`` stay text."""
+        values, codes = self.coded(column, blanks=True)
+        present = [value for value in values.tolist() if not is_absent(value)]
+        if (
+            not (present and all(map(is_number, present)))
+            or any(map(_CODE.fullmatch, present))
+            or may_mark_thousands(present)
+        ):
+            return values[codes]
+        numbers = np.array([np.nan if is_absent(value) else float(value.replace(",", ".")) for value in values])
+        return (numbers.astype(np.int64) if all(map(_WHOLE.fullmatch, values)) else numbers)[codes]
 
     def coded(self, column: int, *, blanks: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """A text column's distinct values in order of appearance, and each row's place among them."""

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from qfr_torch.data import limits
-from qfr_torch.data.paths import first_line
+from qfr_torch.data.paths import first_line, is_file
 
 # Pillow knows many more, and reads some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
@@ -21,7 +21,7 @@ class AcquisitionError(Exception):
 def open_photo(path: Path) -> Image.Image:
     """The photo as a viewer shows it, without any transparency."""
     too_large = AcquisitionError(f"over the limit of {limits.IMAGE_PIXELS:,} pixels")
-    if not path.is_file():
+    if not is_file(path):
         raise AcquisitionError("no such file")
     Image.init()
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from qfr_torch.data.paths import is_file
 from qfr_torch.vision.images import AcquisitionError
 
 POINT_COUNTS = {".asf": 58, ".pts": 68, ".pos": 2}
@@ -27,10 +28,8 @@ _LONGEST_FILE = 1 << 16
 
 def landmark_file(photo: Path) -> Path | None:
     """The file of landmarks that lies beside ``photo``, if there is one."""
-    suffixes = (spelling for suffix in POINT_COUNTS for spelling in (suffix, suffix.upper()))
-    return next(
-        (file for file in (photo.parent / (photo.stem + suffix) for suffix in suffixes) if file.is_file()), None
-    )
+    names = (photo.stem + spelling for suffix in POINT_COUNTS for spelling in (suffix, suffix.upper()))
+    return next(filter(is_file, map(photo.parent.joinpath, names)), None)
 
 
 def read_landmarks(path: Path, size: tuple[int, int]) -> np.ndarray:

@@ -14,6 +14,7 @@ import torch
 
 from qfr_torch.data.arrays import read_npz
 from qfr_torch.data.features import with_features
+from qfr_torch.data.paths import is_file
 from qfr_torch.data.recipe import CROPS, Photos
 from qfr_torch.errors import InputError
 from qfr_torch.progress import progress
@@ -38,8 +39,11 @@ class _Photo:
 
 def embed_photos(listing: Samples, photos: Photos) -> Samples:
     """``listing``, whose ``extra["path"]`` names the files, with all that their photos show."""
+    photos = photos.resolved()
+    if photos.perturb and photos.embedder_name == "none":
+        raise InputError("data.perturb embeds each face again, but there is no embedder; name one, or leave it out")
     files = [Path(path) for path in listing.extra["path"].tolist()]
-    if not any(file.is_file() for file in files):
+    if not any(map(is_file, files)):
         raise InputError(
             f"none of the photos exists, such as {files[0]}; give paths that start from the table's folder"
         )
@@ -77,7 +81,7 @@ class _Pipeline:
 
     def __init__(self, todo: Sequence[_Photo], photos: Photos) -> None:
         self._photos = photos
-        bare = not photos.crops and any(photo.landmarks is None and photo.file.is_file() for photo in todo)
+        bare = not photos.crops and any(photo.landmarks is None and is_file(photo.file) for photo in todo)
         self._detector = YuNet(photos.detector.get("path")) if bare else None
         self._embedder = load_embedder(photos)
         self.identity = (self._embedder.identity if self._embedder else "none") + (CROPS if photos.crops else "")
@@ -134,5 +138,5 @@ class _Pipeline:
 
 def _digest(file: Path | None) -> str | None:
     with suppress(OSError):
-        return sha256(file) if file is not None and file.is_file() else None
+        return sha256(file) if file is not None and is_file(file) else None
     return None
