@@ -56,6 +56,15 @@ class Comparisons:
         object.__setattr__(self, "scores", scores)
         object.__setattr__(self, "matchers", self.matchers or tuple(map(str, range(len(scores)))))
 
+    @property
+    def every_pair(self) -> Tensor:
+        """(2, T) the rows of each pair, in the order of the flattened scores; zeros where the scores name nobody."""
+        if self.pairs is not None:
+            return self.pairs
+        if self.scores.ndim == 2:
+            return torch.zeros(2, self.scores.shape[1], dtype=torch.long)
+        return torch.cartesian_prod(*map(torch.arange, self.scores.shape[1:])).T
+
     @staticmethod
     def load(paths: PathLike | Sequence[PathLike] = (), **options: Any) -> Comparisons:
         """Reads a score file, or one for each matcher; see :func:`qfr_torch.data.scores.read_scores`."""

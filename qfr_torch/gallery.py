@@ -36,6 +36,11 @@ class Gallery:
     def __repr__(self) -> str:
         return f"Gallery({len(self):,} entries)"
 
+    def __getitem__(self, places: np.ndarray) -> Gallery:
+        """A copy of the entries at ``places``."""
+        subjects = None if self.subjects is None else self.subjects[places]
+        return Gallery(take(self.codes, torch.from_numpy(places)), self.names[places], subjects, self.model)
+
     def __add__(self, more: Gallery) -> Gallery:
         """This gallery's entries, and then those of ``more``."""
         if more.model != self.model or more.codes.keys() != self.codes.keys():
@@ -55,8 +60,7 @@ class Gallery:
         kept = np.flatnonzero(self.people != str(person))
         if len(kept) == len(self):
             raise InputError(f"{str(person)!r} is not in the gallery")
-        subjects = None if self.subjects is None else self.subjects[kept]
-        return Gallery(take(self.codes, torch.from_numpy(kept)), self.names[kept], subjects, self.model)
+        return self[kept]
 
     def save(self, path: PathLike) -> None:
         """Writes the gallery, which is biometric data, atomically."""

@@ -1,5 +1,6 @@
 """The stages of a method joined into three steps: encode, prepare and compare."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -86,6 +87,11 @@ class Pipeline(nn.Module):
             return _pool(columns, Templates.of(samples, failed))
         return columns, failed
 
+    def batches(self, samples: Samples) -> Iterator[tuple[Codes, Tensor]]:
+        """:meth:`read` for as many images at a time as suit the device."""
+        for rows in spans(len(samples), _IMAGES_AT_ONCE * (1 if self.like.is_cpu else 32)):
+            yield self.signature.read(samples, rows, self.like)
+
     def project(self, columns: Codes) -> Tensor | None:
         """The embeddings among ``columns``, after the projection if there is one."""
         embeddings = columns.get("embeddings")
@@ -107,11 +113,8 @@ class Pipeline(nn.Module):
             raise InputError(f"there are no samples on the {side} side")
         if samples.templates is not None:
             return self._encode_templates(samples, side)
-        parts = []
-        for rows in spans(len(samples), _IMAGES_AT_ONCE * (1 if self.like.is_cpu else 32)):
-            columns, failed = self.signature.read(samples, rows, self.like)
-            parts.append(self.encode_columns(columns, len(failed), side) | {"failed": failed})
-        return join(parts)
+        batches = self.batches(samples)
+        return join([self.encode_columns(each, len(failed), side) | {"failed": failed} for each, failed in batches])
 
     def prepare(self, gallery: Codes, clients: bool, subjects: np.ndarray | None) -> tuple[Stack, Stack]:
         """The stack of an encoded gallery, and each matcher's context. ``clients`` are all different people."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -124,8 +125,7 @@ class Verifier(TiledPipeline):
             for tile in self.tiles(codes, gallery):
                 scores[tile.rows, tile.columns] = self.compare(tile, given)
         else:
-            first, second = torch.zeros(2, given.shape[1]).long() if comparisons.pairs is None else comparisons.pairs
-            scores = self.score_listed(self.listed(codes, gallery, first, second), given).cpu()
+            scores = self.score_listed(self.listed(codes, gallery, *comparisons.every_pair), given).cpu()
         return replace(comparisons, scores=scores, matchers=(self.method.name,), distance=False, missing=None)
 
     def check_scores(self, comparisons: Comparisons) -> None:
@@ -155,28 +155,24 @@ class Verifier(TiledPipeline):
     @torch.no_grad()
     def quality(self, samples: Samples) -> Tensor:
         """The quality (N,) of each image; higher is better, and NaN is a failure to acquire."""
-        columns, failed = self.read(samples)
-        return self.backend.quality(*self.describe(columns, len(failed))).masked_fill(failed, torch.nan)
+        return self._of_each_image(samples, self.backend.quality)
 
     @torch.no_grad()
     def quality_effects(self, samples: Samples) -> dict[str, Tensor]:
-        """For each feature, how much (N,) its value moves each image's quality from what an average value would give."""
-        embeddings, features = self.describe(self.read(samples)[0], len(samples))
-        quality, places = (
-            self.backend.quality(embeddings, features),
-            torch.arange(features.shape[1]).to(features.device),
-        )
-        return {
-            name: quality - self.backend.quality(embeddings, features * (places != place))
-            for place, name in enumerate(self.features.names(self.signature.measures))
-        }
+        """For each feature, how far (N,) it moves each image's quality from what an average value would give."""
+
+        def effects(embeddings: Tensor | None, features: Tensor) -> Tensor:
+            masks = 1 - torch.eye(features.shape[1]).to(features)
+            qualities = [self.backend.quality(embeddings, each) for each in (features, *(features * masks[:, None]))]
+            return (qualities[0] - torch.stack(qualities))[1:].T
+
+        names = self.features.names(self.signature.measures)
+        return dict(zip(names, self._of_each_image(samples, effects).T, strict=True))
 
     @torch.no_grad()
-    def trust(self, samples: Samples) -> Tensor | None:
-        """How familiar (N,) each image is, from 0 to 1, if the method can tell. Less trust means a score nearer raw."""
-        columns, failed = self.read(samples)
-        trust = self.backend.trust(*self.describe(columns, len(failed)))
-        return None if trust is None else trust.masked_fill(failed, torch.nan)
+    def trust(self, samples: Samples) -> Tensor:
+        """How familiar (N,) each image is, from 0 to 1, or NaN if unknown. Less trust means a score nearer raw."""
+        return self._of_each_image(samples, self.backend.trust)
 
     @torch.no_grad()
     def infer(self, probes: Samples, gallery: Samples, scores: Any = None) -> Inference:
@@ -191,15 +187,19 @@ class Verifier(TiledPipeline):
     @torch.no_grad()
     def vectors(self, samples: Samples, side: Side) -> Tensor:
         """Vectors whose inner product across the sides is the score; NaN for a failure to acquire."""
+        self.require_inner_product()
         codes = self.admit(samples, side)
         return self.pad_vectors(codes).masked_fill(codes["failed"][:, None], torch.nan)
 
-    def pad_vectors(self, codes: Codes) -> Tensor:
-        """The vectors in ``codes``, with zeros up to a multiple of 32 so that product quantisation can split them."""
+    def require_inner_product(self) -> None:
+        """Refuses a method that has no vectors."""
         if not self.backend.inner_product:
             raise InputError(
                 f"the score of {self.method.name} is no inner product; use bilinear, plda or raw on embeddings"
             )
+
+    def pad_vectors(self, codes: Codes) -> Tensor:
+        """The vectors in ``codes``, with zeros up to a multiple of 32 so that product quantisation can split them."""
         return torch.nn.functional.pad(codes["vector"], (0, -codes["vector"].shape[1] % 32))
 
     def seal(self) -> None:
@@ -227,6 +227,13 @@ class Verifier(TiledPipeline):
         except (KeyError, TypeError, AttributeError, InputError) as error:
             raise checkpoint.damaged(path, "model") from error
         return verifier.eval()
+
+    def _of_each_image(self, samples: Samples, measure: Callable[[Tensor | None, Tensor], Tensor]) -> Tensor:
+        parts = [self.like.new_empty(0)]
+        for columns, failed in self.batches(samples):
+            parts.append(measure(*self.describe(columns, len(failed))).clone())
+            parts[-1][failed] = torch.nan
+        return torch.cat(parts)
 
     def _side_by_side(self, probes: Samples, gallery: Samples | Gallery) -> Tile:
         codes, enrolled = self.admit(probes, "probe"), self.gallery_of(gallery)

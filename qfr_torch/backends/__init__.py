@@ -1,6 +1,7 @@
 """Back ends: from the matchers' scores and each image's quality to the final score."""
 
 from qfr_torch.backends.base import Backend
+from qfr_torch.backends.bilinear import Bilinear
 from qfr_torch.backends.continuous_network import ContinuousNetwork
 from qfr_torch.backends.discrete_network import DiscreteNetwork
 from qfr_torch.backends.fusion import Fusion
@@ -18,4 +19,5 @@ BACKENDS: dict[str, type[Backend]] = {
     "continuous_network": ContinuousNetwork,
     "gating": Gating,
     "fusion": Fusion,
+    "bilinear": Bilinear,
 }

@@ -41,6 +41,8 @@ class Backend(nn.Module):
 
     calibrated: ClassVar[bool] = True
     """Whether its score is meant as a log-likelihood ratio, which an affine calibration then makes true."""
+    calibrates_itself: ClassVar[bool] = False
+    """Whether its own cross-fit has done that already."""
     learns: ClassVar[bool] = True
     fuses: ClassVar[bool] = False
     """Whether it takes several matchers."""
@@ -91,9 +93,9 @@ class Backend(nn.Module):
         """The quality (N,) of each image; higher is better."""
         raise InputError("this model's method has no notion of quality; train method=bilinear or a Bayesian network")
 
-    def trust(self, embeddings: Tensor | None, features: Tensor) -> Tensor | None:
-        """How far (N,) each image is treated as one of the training kind, from 0 to 1, if the back end can tell."""
-        return None
+    def trust(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
+        """How far (N,) each image is treated as one of the training kind, from 0 to 1; NaN if there is no telling."""
+        return features.new_full((len(features),), torch.nan)
 
     def score_evidence(self, evidence: Evidence) -> Tensor:
         """The scores (T,) of the pairs in ``evidence``."""

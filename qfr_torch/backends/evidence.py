@@ -21,6 +21,7 @@ class Evidence:
         scores: (T, K), one column a matcher; NaN where it has no score.
         genuine_share: The share of genuine pairs among all the trials.
         exhaustive: Whether the trials are every unordered pair and the score is the cosine of ``embeddings``.
+        listed: Whether the trials are a list, so that no other pair of a probe and a gallery entry is one.
     """
 
     embeddings: Tensor | None
@@ -31,6 +32,7 @@ class Evidence:
     scores: Tensor
     genuine_share: float
     exhaustive: bool = False
+    listed: bool = False
 
     @property
     def genuine(self) -> Tensor:

@@ -30,21 +30,38 @@ def define_trials(
             raise InputError("there is no data; give data.path= or data.scores=")
         samples = _in_canonical_order(_with_client_templates(samples))
         trials = _every_pair(samples) if listed is None else _listed_pairs(samples, listed, "the trial list")
-    elif scores.probes is None or scores.gallery is None:
-        if listed is not None or samples is not None:
-            raise InputError("these scores name no images, so they go with neither data.path= nor trials=")
-        nobody = torch.zeros(scores.scores.shape[1], dtype=torch.long)
-        trials = Trials(Samples(names=[""]), nobody, nobody, "list", given=scores.scores, labels=scores.labels)
-    elif samples is None and listed is None:
+    elif samples is not None or listed is not None:
+        trials = _between_images(_images_in(scores) if samples is None else samples, scores, listed)
+    elif scores.probes is not None and scores.gallery is not None:
         trials = _between_people(scores, scores.probes, scores.gallery)
     else:
-        named = Samples(names=np.union1d(scores.probes.names, scores.gallery.names))
-        trials = _between_images(named if samples is None else samples, scores, listed)
+        first, second = scores.every_pair
+        trials = Trials(Samples(names=[""]), first, second, "list", given=scores.scores, labels=scores.labels)
     if trials.people is None and trials.labels is None:
         raise InputError("nothing says which pairs are genuine; give the samples subjects, or label the trials")
     if scores is not None:
         _check_direction(trials, scores)
     return trials
+
+
+def listed_ends(listed: Comparisons, probes: Samples, gallery: Samples, where: str) -> tuple[Tensor, Tensor]:
+    """For each of the ``listed`` pairs, the rows (T,) that it names among ``probes`` and in ``gallery``."""
+    (rows, columns), (first, second) = _ends(listed, probes, gallery, where), listed.every_pair
+    return rows[first], columns[second]
+
+
+def scores_of(listed: Comparisons, scores: Comparisons) -> Comparisons:
+    """The ``listed`` pairs with their ``scores``, in whichever order those have them."""
+    named = _images_in(scores)
+    pairs = listed_ends(listed, named, named, "the trial list")
+    given = _either_way(scores, *_ends(scores, named, named, "the scores"), *pairs, len(named))[0]
+    return replace(scores, scores=given, probes=named, gallery=named, pairs=torch.stack(pairs), labels=listed.labels)
+
+
+def _images_in(scores: Comparisons) -> Samples:
+    if scores.probes is None or scores.gallery is None:
+        raise InputError("these scores name no images, so they go with neither data.path= nor trials=")
+    return Samples(names=np.union1d(scores.probes.names, scores.gallery.names))
 
 
 def _people(rows: Samples) -> Tensor | None:
@@ -81,22 +98,15 @@ def _every_pair(samples: Samples) -> Trials:
     return Trials(samples, probes, gallery, "grid", people, clients=clients)
 
 
-def _ends(table: Samples, comparisons: Comparisons, where: str) -> tuple[Tensor, Tensor]:
-    """The rows in ``table`` of the probes, and of the gallery entries, that ``comparisons`` names."""
+def _ends(comparisons: Comparisons, probes: Samples, gallery: Samples, where: str) -> tuple[Tensor, Tensor]:
     if comparisons.probes is None or comparisons.gallery is None:
-        raise InputError(f"{where} names no images")
-    return locate(comparisons.probes.names, table, where), locate(comparisons.gallery.names, table, where)
+        raise InputError(f"{where}: no images are named")
+    return locate(comparisons.probes.names, probes, where), locate(comparisons.gallery.names, gallery, where)
 
 
 def _listed_pairs(samples: Samples, listed: Comparisons, where: str) -> Trials:
     rows = template_rows(samples)
-    probes, gallery = _ends(rows, listed, where)
-    pairs = (
-        torch.cartesian_prod(torch.arange(len(probes)), torch.arange(len(gallery))).T
-        if listed.pairs is None
-        else listed.pairs
-    )
-    return Trials(samples, probes[pairs[0]], gallery[pairs[1]], "list", _people(rows), labels=listed.labels)
+    return Trials(samples, *listed_ends(listed, rows, rows, where), "list", _people(rows), labels=listed.labels)
 
 
 def _between_people(scores: Comparisons, probes: Samples, gallery: Samples) -> Trials:
@@ -138,7 +148,7 @@ def _is_symmetric(scores: Comparisons, probes: Samples, gallery: Samples) -> boo
 def _between_images(samples: Samples, scores: Comparisons, listed: Comparisons | None) -> Trials:
     """Scores whose labels are the names of ``samples``."""
     samples = _in_canonical_order(samples.replace(templates=None))
-    probes, gallery = _ends(samples, scores, "the scores")
+    probes, gallery = _ends(scores, samples, samples, "the scores")
     scored = torch.cat([probes, gallery]).unique()
     if listed is None and len(scored) < len(samples):
         warnings.warn(f"left out, having no scores: {some(np.delete(samples.names, scored))}", stacklevel=1)
@@ -161,13 +171,19 @@ def _between_images(samples: Samples, scores: Comparisons, listed: Comparisons |
     first, second = (
         (trials.probes, trials.gallery) if trials.layout == "list" else (trials.probes[:, None], trials.gallery)
     )
-    forward, backward = (
-        _look_up(scores, probes, gallery, *pair, len(samples)) for pair in ((first, second), (second, first))
-    )
+    forward, backward = _either_way(scores, probes, gallery, first, second, len(samples))
     # An unordered pair has one score, so both orders of an asymmetric matcher are averaged.
-    backward = backward.where(backward.isfinite(), forward)
-    either = forward.where(forward.isfinite(), backward)
-    return replace(trials, given=(either + backward) / 2 if trials.layout == "triangle" else either)
+    return replace(trials, given=(forward + backward) / 2 if trials.layout == "triangle" else forward)
+
+
+def _either_way(
+    scores: Comparisons, probes: Tensor, gallery: Tensor, first: Tensor, second: Tensor, images: int
+) -> tuple[Tensor, Tensor]:
+    """:func:`_look_up` in both orders, each of which stands in for the other where that has no score."""
+    forward, backward = (
+        _look_up(scores, probes, gallery, *pair, images) for pair in ((first, second), (second, first))
+    )
+    return forward.where(forward.isfinite(), backward), backward.where(backward.isfinite(), forward)
 
 
 def _respecting_roles(trials: Trials) -> Trials:

@@ -46,13 +46,12 @@ class Scorer:
 
     def tiles(self, trials: Trials) -> Iterator[Tile]:
         """The tiles that cover ``trials``."""
-        places = self._probe_place[trials.probes]
+        first, second, gallery = self._probe_place[trials.probes], self._gallery_place[trials.gallery], self._gallery
         if trials.layout == "list":
-            return self.model.listed(
-                self._probes, self._gallery, places, self._gallery_place[trials.gallery], self.clients
-            )
-        probes = self._probes if len(places) == len(self._probes["failed"]) else take(self._probes, places)
-        return self.model.tiles(probes, self._gallery, self.clients, triangle=trials.layout == "triangle")
+            return self.model.listed(self._probes, gallery, first, second, self.clients)
+        probes = self._probes if len(first) == len(self._probes["failed"]) else take(self._probes, first)
+        gallery = gallery if len(second) == len(gallery) else gallery[second.numpy()]
+        return self.model.tiles(probes, gallery, self.clients, triangle=trials.layout == "triangle")
 
     @torch.no_grad()
     def scores(self, listed: Trials) -> Tensor:

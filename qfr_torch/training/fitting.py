@@ -169,7 +169,7 @@ def _calibrate(verifier: Verifier, parts: list[Part], backends: list[Backend], f
     if not pooled[method.name] or not all(side.total for side in pooled[method.name]):
         raise InputError("training needs both genuine and impostor pairs; add people, or images of them")
     genuine, impostor = pooled.pop(method.name)
-    verifier.calibration.fit(genuine, impostor, verifier.calibrated)
+    verifier.calibration.fit(genuine, impostor, verifier.calibrated and not verifier.backend.calibrates_itself)
     line = float(verifier.calibration.scale), float(verifier.calibration.shift)
     figures = {name: summarise(first, second, False, fmr) for name, (first, second) in pooled.items()}
     figures[method.name] = summarise(genuine.mapped(*line), impostor.mapped(*line), verifier.calibrated, fmr)

@@ -84,8 +84,8 @@ def gather_evidence(front: Front, seed: int) -> Evidence:
     scores = Scorer(verifier, trials).matches(drawn)
     description = verifier.describe(verifier.read(trials.samples, pooled=True)[0], count)
     exhaustive = verifier.backend.context.cosine and trials.layout == "triangle"
-    share = trials.counts()[0] / len(trials)
-    evidence = Evidence(*description, trials.persons, drawn.probes, drawn.gallery, scores, share, exhaustive)
+    share, listed = trials.counts()[0] / len(trials), trials.layout == "list"
+    evidence = Evidence(*description, trials.persons, drawn.probes, drawn.gallery, scores, share, exhaustive, listed)
     return evidence.pick(scores.isfinite().any(1))
 
 

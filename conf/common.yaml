@@ -1,0 +1,25 @@
+defaults:
+  - detector: yunet  # finds faces that have no landmark file; detector.path=FILE names its model; none: aligned crops
+  - embedder: auto  # embeds photos; embedder.path=FILE names an ONNX network; pixels needs no network
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - _self_
+
+data:
+  path: null  # samples: an .npz or .npy, a table, a folder of photos or one photo
+  labels: null  # a table of names and subjects, for an .npy
+  features: null  # a table of more quality measures, joined by name
+  perturb: false  # also register each photo under 24 perturbations of its eyes (embedder=pixels)
+  eye_noise: 0.0  # noise on the eyes' positions, as a fraction of their distance
+
+out: outputs/${hydra:job.config_name}/${now:%Y-%m-%d_%H-%M-%S}  # the folder for the results; a new one in outputs/
+device: auto  # auto, cpu or cuda
+seed: 0  # the same seed gives the same result
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${out}
+    subdir: ${hydra.job.num}

@@ -1,0 +1,78 @@
+"""The ``qfr`` command: picks a config, hands the overrides to Hydra, and turns a mistake into one line."""
+
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from qfr_torch.commands.help import COMMANDS, command_help, overview
+from qfr_torch.commands.overrides import for_hydra
+from qfr_torch.errors import InputError, unknown
+
+
+def main() -> None:
+    """Runs the command in ``sys.argv``."""
+    command, *arguments = sys.argv[1:] or ["--help"]
+    try:
+        if command in ("--help", "-h"):
+            print(overview())
+        elif command not in COMMANDS:
+            raise unknown("command", command, COMMANDS)
+        elif {"--help", "-h"} & set(arguments):
+            print(command_help(command))
+        else:
+            _run(command, arguments)
+    except (InputError, OSError) as error:
+        print(f"qfr: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _run(command: str, arguments: list[str]) -> None:
+    import hydra
+    from hydra.errors import HydraException
+    from omegaconf.errors import OmegaConfBaseException
+
+    @hydra.main("pkg://qfr_torch.conf", command, version_base="1.3")
+    def job(config: Any) -> None:
+        from qfr_torch.commands.job import run
+
+        run(command, config)
+
+    # Exiting, rather than dying, lets half-written files be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.formatwarning = lambda message, *_: f"qfr: warning: {message}\n"
+    # Hydra would otherwise print a traceback for a user's mistake, and exit before it could be worded.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    sys.argv = ["qfr", *for_hydra(arguments)]
+    try:
+        job()
+    except (HydraException, OmegaConfBaseException) as error:
+        raise _reworded(command, error) from error
+
+
+def _reworded(command: str, error: Exception) -> InputError:
+    """Hydra's complaint as one line, with the nearest option or choice."""
+    from hydra import compose, initialize_config_module
+    from hydra.errors import MissingConfigException
+
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return unknown(group, name, error.options)
+    if mistyped := re.match(r"Could not (?:override|delete from config\.) '([^']*)'", str(error)):
+        with initialize_config_module("qfr_torch.conf", version_base="1.3"):
+            return unknown(f"option of qfr {command}:", mistyped[1], _keys(compose(command)))
+    return InputError(
+        f"{str(error).strip().splitlines()[0]}; options are written as name=value, see qfr {command} --help"
+    )
+
+
+def _keys(config: Mapping[Any, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        yield prefix + key
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{prefix}{key}.")

@@ -1,0 +1,18 @@
+"""``qfr embed``"""
+
+import shutil
+from dataclasses import replace
+
+from qfr_torch.commands import inputs
+from qfr_torch.commands.job import Job
+
+
+def run(job: Job) -> None:
+    """Turns photos into ``samples.npz``. Finished batches wait in ``out`` until it is written."""
+    cache = job.out / ".unfinished"
+    samples = inputs.samples(job, replace(inputs.photo_settings(job), cache=cache))
+    samples.save(job.path("samples.npz"))
+    shutil.rmtree(cache, ignore_errors=True)
+    failed = inputs.failures(job, samples)
+    people = "" if samples.subjects is None else f" of {len(set(samples.subjects)):,} people"
+    job.say(f"Embedded {len(samples) - len(failed):,} of {len(samples):,} images{people}.")

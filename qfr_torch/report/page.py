@@ -1,0 +1,163 @@
+"""``report.html``: one self-contained page, whose figures also go to files and to TensorBoard."""
+
+import platform
+import re
+import warnings
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image, ImageOps
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from qfr_torch.evaluation.outcome import Questions
+from qfr_torch.evaluation.results import Result
+from qfr_torch.files import atomic
+from qfr_torch.report import curves, diagnostics, tables
+from qfr_torch.report.style import STYLE
+from qfr_torch.trials import Trials
+
+_PACKAGES = ("qfr-torch", "torch", "numpy", "pytorch-lightning", "hydra-core")
+_MOST_TYPES = 10
+_PAIRS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Report:
+    """An evaluation, as it is shown.
+
+    Attributes:
+        content: That of ``metrics.json``.
+        separated: Each row's SNMS quality, where paper 1's methods ran.
+        config: The YAML that reproduces the run.
+        photos: Whether the worst pairs' photos may be shown.
+    """
+
+    content: Mapping[str, Any]
+    results: Mapping[str, Result]
+    trials: Trials
+    questions: Questions
+    separated: Tensor | None
+    config: str
+    photos: bool
+
+    @property
+    def best(self) -> str:
+        """The method with the lowest EER."""
+        return min(self.results, key=lambda name: self.results[name].figures["eer"])
+
+    @property
+    def scope(self) -> str:
+        """What was tested, in a sentence."""
+        figures, people = self.results[self.best].figures, self.trials.people
+        among = "" if people is None else f" among {len(people.unique()):,} people"
+        kind = "synthetic " * (self.trials.samples.embedder == "synthetic")
+        pairs = f"{figures['genuine']:,} genuine and {figures['impostor']:,} impostor {kind}pairs"
+        return f"Protocol {self.content['protocol']}: {pairs}{among}."
+
+    @property
+    def levelled(self) -> str | None:
+        """The method whose quality levels are drawn: paper 1's own choice if it ran, or else the best that has any."""
+        having = [name for name, result in self.results.items() if "levels" in result.drawn]
+        return min(having, key=lambda name: (name != "bn_discrete", self.results[name].figures["eer"]), default=None)
+
+
+def write_report(report: Report, page: Path, folder: Path, writer: SummaryWriter | None) -> None:
+    """Draws each figure once, for ``page``, for ``writer``, and for ``folder`` as PDF and PNG."""
+    images = {}
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
+        for name, figure in _figures(report):
+            if figure is not None:
+                images[name] = _publish(name, figure, folder, writer)
+    methods = report.content["methods"]
+    environment = Environment(
+        loader=PackageLoader("qfr_torch.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    html = environment.get_template("page.html").render(
+        report=report,
+        methods=methods,
+        tables=tables,
+        images=images,
+        pairs=_hardest_pairs(report) if report.photos else [],
+        versions={"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+    )
+    with atomic(page) as draft:
+        draft.write_text(html, "utf-8")
+
+
+def _figures(report: Report) -> Iterator[tuple[str, Figure | None]]:
+    results = report.results
+    yield "det", curves.det(results)
+    yield "roc", curves.roc(results)
+    yield "distributions", diagnostics.distributions(results)
+    yield "calibration", diagnostics.calibration(results)
+    yield "discard", diagnostics.discard(results)
+    if report.levelled is not None:
+        yield "quality_levels", curves.quality_levels(results[report.levelled])
+    if report.separated is not None:
+        yield "quality_by_type", diagnostics.quality_by_type(report.separated.numpy(), _image_types(report))
+    if gated := [result for result in results.values() if "expert_failures" in result.figures]:
+        yield "expert_failures", diagnostics.expert_failures(gated[0].figures["expert_failures"])
+    if "eer_by_training_people" in report.content:
+        yield "training_people", diagnostics.training_people(report.content["eer_by_training_people"])
+
+
+def _publish(name: str, figure: Figure, folder: Path, writer: SummaryWriter | None) -> str:
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    figure.set_layout_engine("none")
+    with atomic(folder / f"{name}.pdf") as draft:
+        figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+    png = _encoded(image, "png")
+    with atomic(folder / f"{name}.png") as draft:
+        draft.write_bytes(png)
+    if writer is not None:
+        writer.add_image(f"figures/{name}", np.asarray(image), dataformats="HWC")
+    return _data_url(png, "png")
+
+
+def _image_types(report: Report) -> np.ndarray:
+    """The groups of ``report.by``; or else the number that ends each name, as the 3 of ``01-3m``, if there are few."""
+    grouping, rows = report.questions.grouping, report.trials.rows
+    if grouping is not None:
+        return np.array(grouping.names)[grouping.numbers(rows)]
+    types = np.array(
+        [f"type {end[1]}" if (end := re.search(r"[-_/](\d+)\D?$", name)) else "all" for name in rows.names]
+    )
+    return types if len(np.unique(types)) <= _MOST_TYPES else np.full(len(rows), "all")
+
+
+def _hardest_pairs(report: Report) -> list[tuple[str, float, list[str]]]:
+    hardest, shown = sorted(report.results[report.best].hardest), []
+    for label, wanted, pairs in (("same person", True, hardest), ("different people", False, hardest[::-1])):
+        for score, _, *paths in [pair for pair in pairs if pair[1] == wanted][:_PAIRS_SHOWN]:
+            shown.append((label, score, [_thumbnail(str(path)) for path in paths if Path(str(path)).is_file()]))
+    return shown
+
+
+def _thumbnail(path: str) -> str:
+    with Image.open(path) as photo:
+        return _data_url(
+            _encoded(ImageOps.contain(ImageOps.exif_transpose(photo).convert("RGB"), (160, 160)), "jpeg"), "jpeg"
+        )
+
+
+def _encoded(image: Image.Image, kind: str) -> bytes:
+    buffer = BytesIO()
+    image.save(buffer, kind)
+    return buffer.getvalue()
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{b64encode(content).decode()}"
