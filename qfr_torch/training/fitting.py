@@ -24,7 +24,7 @@ from qfr_torch.training.recipes import Recipe, load_recipes, settle
 from qfr_torch.trials import Trials, deal
 from qfr_torch.verifier import Verifier
 
-DEFAULT_METHOD = "bn_discrete"
+DEFAULT_METHOD = "bilinear"
 _PARTS = 4
 _MOST_HELD_OUT_ROWS = 4096
 """A part's pairs grow as the square of its rows, and so many already support a false match rate of one in a million."""

@@ -1,0 +1,56 @@
+"""What an image's features and traits say of it, before any comparison."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from qfr_torch.backends.bilinear.projection import FARTHEST
+from qfr_torch.backends.bilinear.ridge import ridge
+from qfr_torch.codes import unfitted
+from qfr_torch.moments import Standardiser, covariance, group_means, inverse_root
+
+_FAMILIAR_SHARE = 0.99
+_FADE = 1.5
+"""Familiarity falls to 1/e so many radii beyond the edge. A steeper fall hurts the poorest familiar images."""
+_BLUR = 0.1
+"""Added to every variance, lest a slight break in the correlation of two inputs make an image strange."""
+
+
+class Assessor(nn.Module):
+    """Standardises an image's description (N, I), and gives its familiarity and its quality."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.standardiser = Standardiser()
+        self.whitening, self.whitened_offset = unfitted(), unfitted()
+        self.quality_weights, self.quality_offset = unfitted(), unfitted()
+
+    def fit_familiarity(self, descriptions: Tensor) -> None:
+        """Sets the ellipsoid that holds 99% of ``descriptions``, once the standardiser is fitted."""
+        standard = self.standardiser(descriptions)
+        size, centre = standard.shape[1], standard.mean(0)
+        whitening = inverse_root(covariance(standard) + _BLUR * torch.eye(size)) if size else torch.eye(0)
+        radius = ((standard - centre) @ whitening).norm(dim=1).quantile(_FAMILIAR_SHARE).clamp_min(1)
+        self.whitening, self.whitened_offset = whitening / radius, -whitening @ centre / radius
+
+    def fit_quality(self, inputs: Tensor, pairs: Tensor, scores: Tensor) -> None:
+        """Regresses each image's mean score, over the genuine ``pairs`` (T, 2) that it is in, on its ``inputs``."""
+        means = group_means(scores.repeat_interleave(2)[:, None], pairs.flatten())[0]
+        powers = _powers(inputs[pairs.unique()])
+        self.quality_weights = ridge(powers - powers.mean(0), means - means.mean(), len(means) - 1).T
+        self.quality_offset = means.mean() - self.quality_weights @ powers.mean(0)
+
+    def forward(self, descriptions: Tensor) -> tuple[Tensor, Tensor]:
+        """The standardised inputs (N, I), and the familiarity (N, 1): 1 inside the ellipsoid, fading to 0 outside."""
+        standard = self.standardiser(descriptions)
+        radii = F.linear(standard, self.whitening, self.whitened_offset).norm(dim=1, keepdim=True)
+        return standard.clamp(-FARTHEST, FARTHEST), ((radii - 1).relu().square() / -(_FADE**2)).exp()
+
+    def quality(self, inputs: Tensor) -> Tensor:
+        """The genuine score (N,) to expect of each image."""
+        return F.linear(_powers(inputs), self.quality_weights, self.quality_offset)[:, 0]
+
+
+def _powers(inputs: Tensor) -> Tensor:
+    """Squares let a measure such as yaw or brightness be best in the middle of its range."""
+    return torch.cat([inputs, inputs.square() / 2], 1)
