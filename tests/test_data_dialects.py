@@ -126,6 +126,12 @@ def test_a_title_may_fill_several_cells_above_a_header(form, tmp_path):
     assert read(form, saved([title, *rows], ","), tmp_path) == read(form, saved(rows, ","), tmp_path)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_lines_that_end_in_cr_alone_are_not_taken_for_one(form, tmp_path):
+    with pytest.raises(InputError, match="CR alone"):
+        read(form, saved(rows_of(form), FORMS[form][1], "\r"), tmp_path)
+
+
 @pytest.mark.parametrize("form", ["bob 2", "bob 4", "named pyeer"])
 def test_blanks_go_with_decimal_commas_and_with_comments(form, tmp_path):
     rows = rows_of(form)

@@ -87,6 +87,8 @@ def read_layout(path: Path, separators: str, keywords: Collection[str]) -> Layou
         text = file.read(_HEAD_CHARACTERS)
         whole = text if len(text) < _HEAD_CHARACTERS else text[: text.rfind("\n")]
         lines = whole.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+        if "\r" in lines[0].strip():
+            raise InputError(f"{path} ends its lines in CR alone; save it with LF or CRLF, as 'CSV UTF-8' does")
         marks = separators.replace(" ", "")
         if " " in separators and all(_BLANKS_THEN_DECIMAL_COMMA.fullmatch(line) for line in lines if "," in line):
             marks = marks.replace(",", "")
