@@ -14,6 +14,8 @@ from qfr_torch.evaluation.distribution import Distribution, tail_ranks
 
 _FEWEST_FALSE_MATCHES = 3
 """By the rule of three, fewer could not show that a rate has been met."""
+_DOUBT = 0.2
+"""How many pairs of each class are taken to be mislabelled, which keeps the map finite if the classes do not overlap."""
 
 
 class Calibration(nn.Module):
@@ -32,12 +34,16 @@ class Calibration(nn.Module):
         """Learns from out-of-fold scores, as the back end gave them. The map stays the identity unless ``affine``."""
         scale, shift = logistic_map(genuine, impostor) if affine else (1.0, 0.0)
         self.scale, self.shift = torch.tensor(scale), torch.tensor(shift)
+        self.fit_thresholds(impostor, scale, shift)
+        equal = scale * metrics.eer_threshold(genuine, impostor) + shift
+        self.eer_threshold_bits = torch.tensor([equal], dtype=torch.float64).view(torch.int64)
+
+    def fit_thresholds(self, impostor: Distribution, scale: float = 1.0, shift: float = 0.0) -> None:
+        """Sets the thresholds for false match rates alone, from scores that ``scale`` and ``shift`` make final."""
         self.false_matches = torch.from_numpy(tail_ranks(impostor.total, 100))
         highest = impostor.ranked((impostor.total - 1 - self.false_matches.numpy()).clip(0))
         above = np.nextafter(highest, np.inf, dtype=highest.dtype).astype(np.float64)
         self.threshold_bits = torch.from_numpy((scale * above + shift).view(np.int64))
-        equal = scale * metrics.eer_threshold(genuine, impostor) + shift
-        self.eer_threshold_bits = torch.tensor([equal], dtype=torch.float64).view(torch.int64)
 
     @property
     def impostors(self) -> int:
@@ -70,15 +76,11 @@ class Calibration(nn.Module):
 
 
 def logistic_map(genuine: Distribution, impostor: Distribution) -> tuple[float, float]:
-    """The positive scale and the shift that minimise Cllr, by Newton's method.
-
-    Platt's smoothing of the labels keeps them finite where the two classes do not overlap.
-    """
+    """The positive scale and the shift that minimise Cllr, by Newton's method."""
     (hits, hit_weights), (misses, miss_weights) = genuine.condensed(), impostor.condensed()
     scores = np.concatenate([hits, misses])
     weights = np.concatenate([hit_weights / genuine.total, miss_weights / impostor.total])
-    doubt = 1 / (min(genuine.total, impostor.total) + 2)
-    targets = np.repeat([1 - doubt, doubt], [len(hits), len(misses)])
+    targets = np.repeat([1 - _DOUBT / genuine.total, _DOUBT / impostor.total], [len(hits), len(misses)])
     centre = np.average(scores, weights=weights)
     spread = math.sqrt(np.average((scores - centre) ** 2, weights=weights)) or 1.0
     inputs = np.column_stack([(scores - centre) / spread, np.ones_like(scores)])

@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from qfr_torch.commands.help import COMMANDS, command_help, overview
@@ -16,7 +17,7 @@ from qfr_torch.errors import InputError, unknown
 def main() -> None:
     """Runs the command in ``sys.argv``."""
     command, *arguments = sys.argv[1:] or ["--help"]
-    try:
+    with _one_line_errors():
         if command in ("--help", "-h"):
             print(overview())
         elif command not in COMMANDS:
@@ -25,6 +26,12 @@ def main() -> None:
             print(command_help(command))
         else:
             _run(command, arguments)
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
     except (InputError, OSError) as error:
         print(f"qfr: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         sys.exit(1)
@@ -41,7 +48,9 @@ def _run(command: str, arguments: list[str]) -> None:
     def job(config: Any) -> None:
         from qfr_torch.commands.job import run
 
-        run(command, config)
+        # Hydra announces any exception that a job lets out, but not an exit.
+        with _one_line_errors():
+            run(command, config)
 
     # Exiting, rather than dying, lets half-written files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

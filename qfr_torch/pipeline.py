@@ -80,6 +80,11 @@ class Pipeline(nn.Module):
         """The matchers, unless the back end has no use for their scores."""
         return [] if self.backend.inner_product else cast(list[Matcher], list(self.matchers))
 
+    @property
+    def whole_gallery(self) -> bool:
+        """Whether a score depends on the rest of the gallery."""
+        return any(matcher.whole_gallery for matcher in self.active_matchers)
+
     def read(self, samples: Samples, pooled: bool = False) -> tuple[Codes, Tensor]:
         """The columns that the model reads and the mask of failures, for each image or ``pooled`` by template."""
         columns, failed = self.signature.read(samples, slice(0, len(samples)), self.like)

@@ -56,8 +56,7 @@ class TiledPipeline(Pipeline):
         key = (clients, self.like.device, self.like.dtype)
         if key not in gallery.prepared:
             if clients is None:
-                rivals_matter = any(matcher.whole_gallery for matcher in self.active_matchers)
-                clients = rivals_matter and len(np.unique(gallery.people)) == len(gallery)
+                clients = self.whole_gallery and len(np.unique(gallery.people)) == len(gallery)
             codes = {
                 name: code.to(self.like if code.is_floating_point() else self.like.device)
                 for name, code in gallery.codes.items()
@@ -88,8 +87,7 @@ class TiledPipeline(Pipeline):
         """
         count, probes = len(probes["failed"]), without_needless_mask(probes)
         height, width = self._tile_shape(count, triangle)
-        divisible = not any(matcher.whole_gallery for matcher in self.active_matchers)
-        piecewise = isinstance(gallery, Samples) and gallery.templates is None and divisible
+        piecewise = isinstance(gallery, Samples) and gallery.templates is None and not self.whole_gallery
         pieces = spans(len(gallery), max(_PIECE, width)) if piecewise and len(gallery) else [slice(0, None)]
         stripes = [(piece, rows) for piece in pieces for rows in spans(count, height)]
         for piece, rows in progress(stripes, "scoring") if len(stripes) > 1 else stripes:

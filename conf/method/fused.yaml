@@ -2,5 +2,5 @@
 name: fused
 projection: {}
 matchers: [{name: nc}, {name: gd}]
-features: {sources: [measures, norm, projected_norm]}
+features: {sources: [measures, norm]}
 backend: {name: fusion}

@@ -11,7 +11,10 @@ from qfr_torch.backends.evidence import Evidence
 from qfr_torch.codes import Codes, Pairs, Side
 from qfr_torch.moments import Standardiser
 
-_DROPOUT_WEIGHT = 0.05
+_DROPOUT_WEIGHT = 0.02
+_SLOPE_DECAY = 20.0
+"""A slope multiplies a score of several deviations, so the same weight does more there than in a bias."""
+_BASE_DECAY = 0.02
 
 
 class Fusion(Backend):
@@ -22,12 +25,13 @@ class Fusion(Backend):
     calibrated without it. A pair that no matcher scored gets NaN.
 
     Args:
-        weight_decay: The strength of the prior on all weights, against one image's evidence.
+        weight_decay: The strength of the prior on a feature's weights, against one image's evidence. It grows with
+            the number of features, so that together they are expected to matter as much as one would alone.
     """
 
     fuses = True
 
-    def __init__(self, context: Context, weight_decay: float = 0.3) -> None:
+    def __init__(self, context: Context, weight_decay: float = 0.1) -> None:
         super().__init__(context)
         self.weight_decay = weight_decay
         self.scale = Standardiser()
@@ -47,7 +51,9 @@ class Fusion(Backend):
         hidden = hidden.pick(hidden.scores.isfinite().any(1))
 
         def loss() -> Tensor:
-            prior = self.by_feature.square().sum() + (self.base[0] - self.base[0].mean()).square().sum()
+            slopes, biases = self.by_feature.square().sum((0, 1, 3))
+            prior = self.by_feature.shape[1] * (_SLOPE_DECAY * slopes + self.context.matchers * biases)
+            prior = prior + _BASE_DECAY * self.base[0].square().sum()
             fit = logistic_loss(self.score_evidence(evidence), evidence)
             robustness = logistic_loss(self.score_evidence(hidden), hidden)
             return fit + _DROPOUT_WEIGHT * robustness + self.weight_decay * prior / len(evidence.people)

@@ -21,6 +21,7 @@ from qfr_torch.report.tables import as_text, baseline_of, finding, main_table
 from qfr_torch.report.tensorboard import board, log_figures_of
 from qfr_torch.samples import Samples
 from qfr_torch.training.fitting import DEFAULT_METHOD
+from qfr_torch.training.hygiene import clean, warn_of
 from qfr_torch.training.recipes import load_recipes, needs_fitting, settle, wants_pixels
 from qfr_torch.trials import Trials
 from qfr_torch.verifier import Verifier
@@ -55,6 +56,9 @@ def run(job: Job) -> None:
             for name in results.keys() - {baseline}:
                 results[name].compare_with(results[baseline], baseline)
         content: dict[str, Any] = {"protocol": protocol, "methods": figures, "failures": failures}
+        if fitted:
+            content["left_out_of_training"] = clean(trials)[1]
+            warn_of(content["left_out_of_training"])
         if sizes := _training_sizes(job):
             content["eer_by_training_people"] = {
                 recipe["name"]: {str(size): study.eer_with(recipe, size) for size in sizes} for recipe in recipes

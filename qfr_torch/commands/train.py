@@ -10,6 +10,7 @@ from qfr_torch.evaluation.banca import BANCA
 from qfr_torch.evaluation.protocols import protocol_trials
 from qfr_torch.report.tensorboard import board, log_figures_of
 from qfr_torch.training.fitting import train
+from qfr_torch.training.hygiene import warn_of
 from qfr_torch.training.recipes import load_recipes, wants_pixels
 
 
@@ -32,9 +33,10 @@ def run(job: Job) -> None:
     from qfr_torch.training.lightning import LightningEngine
 
     with board(job.path("tensorboard")) as writer:
-        verifier = train(recipe, trials, scores, LightningEngine(seed, job.device, writer, recipe["name"]))
+        verifier, left_out = train(recipe, trials, scores, LightningEngine(seed, job.device, writer, recipe["name"]))
         log_figures_of(writer, verifier.held_out["methods"], {"seed": seed, **verifier.method.backend})
     if job.config.fmr is not None:
         job.say(f"The threshold for an FMR of {job.config.fmr:g} is {verifier.threshold(job.config.fmr):.4g}.")
     if rank() == 0:
-        save_model(job, verifier)
+        warn_of(left_out)
+        save_model(job, verifier, {"left_out": left_out})

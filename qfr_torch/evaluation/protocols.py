@@ -109,14 +109,11 @@ def _with_groups(samples: Samples | None, seed: int) -> Samples:
     """
     if samples is None or samples.subjects is None:
         raise InputError("protocol=groups needs samples with subjects; give them with data.path=")
-    people = torch.from_numpy(np.unique(samples.subjects, return_inverse=True)[1])
+    _, people, sizes = np.unique(samples.subjects, return_inverse=True, return_counts=True)
     groups, roles = samples.groups, samples.roles
     if groups is None:
-        groups = np.array(["world", "g1", "world", "g2"])[deal(people, 4, seed)]
+        groups = np.array(["world", "g1", "world", "g2"])[deal(torch.from_numpy(people), 4, seed).numpy()]
     if roles is None:
-        order = np.lexsort((samples.names, samples.subjects))
-        place = (np.arange(len(order)) - np.searchsorted(people[order], people[order]))[order.argsort()]
-        roles = np.select(
-            [groups == "world", 2 * place < people.bincount()[people].numpy()], ["train", "enrol"], "probe"
-        )
+        place = np.lexsort((samples.names, people)).argsort() - (sizes.cumsum() - sizes)[people]
+        roles = np.select([groups == "world", 2 * place < sizes[people]], ["train", "enrol"], "probe")
     return samples.replace(groups=groups, roles=roles)

@@ -91,7 +91,7 @@ class Study:
                 split.training if people is None else with_fewer_people(split.training, people, self.questions.seed)
             )
             name = f"{recipe['name']}/{split.name}" if people is None and number < _LOGGED_SPLITS else None
-            yield train(recipe, training, self.scores, self.engine(name)).to(self.device), split
+            yield train(recipe, training, self.scores, self.engine(name))[0].to(self.device), split
 
     def _result(self, fitted: Iterator[tuple[Verifier, Split]]) -> Result:
         outcomes = [judge(verifier, split, self.questions) for verifier, split in fitted]

@@ -14,7 +14,6 @@ from qfr_torch.quality.shape import ShapeModel
 COLUMN_OF = {
     "measures": "features",
     "norm": "embeddings",
-    "projected_norm": "embeddings",
     "shape": "landmarks",
     "appearance": "appearance",
 }
@@ -27,8 +26,8 @@ class QualityFeatures(nn.Module):
     """Standardised features (N, F). A missing value counts as the training mean, and none lies beyond 8 deviations.
 
     Args:
-        sources: Any of ``measures`` (the samples' own features), ``norm`` and ``projected_norm`` (the logarithm of the
-            embedding's, before and after projection), ``shape`` and ``appearance`` (Ozay et al. 2009, Eq. 11, 12).
+        sources: Any of ``measures`` (the samples' own features), ``norm`` (the logarithm of the embedding's,
+            after any projection), ``shape`` and ``appearance`` (Ozay et al. 2009, Eq. 11, 12).
         shape_energy, appearance_energy: The share of variance that each model keeps.
     """
 
@@ -70,9 +69,8 @@ class QualityFeatures(nn.Module):
                 values = self.shape(values)
             elif source == "appearance":
                 values = self.appearance(values.flatten(1))
-            elif source != "measures":
-                vectors = values if source == "norm" or projected is None else projected
-                values = vectors.norm(dim=1, keepdim=True).log()
+            elif source == "norm" and projected is not None:
+                values = projected.norm(dim=1, keepdim=True).log()
             parts.append(values)
         return torch.cat(parts, 1) if parts else self.standardiser.centre.new_zeros(count, 0)
 

@@ -19,7 +19,7 @@ from qfr_torch.evaluation.distribution import Distribution
 from qfr_torch.evaluation.summary import summarise
 from qfr_torch.samples import Samples
 from qfr_torch.training.front import Front, choose_settings, fit_front, gather_evidence, world_rows
-from qfr_torch.training.hygiene import clean
+from qfr_torch.training.hygiene import LeftOut, clean, warn_of
 from qfr_torch.training.recipes import Recipe, load_recipes, settle
 from qfr_torch.trials import Trials, deal
 from qfr_torch.verifier import Verifier
@@ -52,11 +52,13 @@ def fit(
 
     (recipe,) = load_recipes([method], options)
     engine = LightningEngine(seed, torch.device(device))
-    return train(recipe, define_trials(samples, scores, trials), scores, engine).to(device)
+    verifier, left_out = train(recipe, define_trials(samples, scores, trials), scores, engine)
+    warn_of(left_out)
+    return verifier.to(device)
 
 
-def train(recipe: Recipe, trials: Trials, scores: Comparisons | None, engine: Engine) -> Verifier:
-    """Fits ``recipe`` on ``trials``. Of ``scores`` it takes only how they were read."""
+def train(recipe: Recipe, trials: Trials, scores: Comparisons | None, engine: Engine) -> tuple[Verifier, LeftOut]:
+    """Fits ``recipe`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(engine.seed)
         trials, left_out = clean(trials)
@@ -73,9 +75,8 @@ def train(recipe: Recipe, trials: Trials, scores: Comparisons | None, engine: En
             backends = backend.cross_fit(evidence, part_of[evidence.people], engine)
         verifier.backend = backend
         _calibrate(verifier, parts, backends, recipe["backend"].get("fmr"))
-    verifier.held_out["left_out"] = left_out
     verifier.seal()
-    return verifier
+    return verifier, left_out
 
 
 def untrained(recipe: Recipe, trials: Trials, scores: Comparisons | None) -> Verifier:
@@ -101,11 +102,13 @@ def _fit_matchers(
     verifier: Verifier, backend: Backend, trials: Trials, seed: int
 ) -> tuple[list[Part], Evidence | None]:
     """Fits all that comes before the back end, and returns what that has to learn from, scored without bias."""
-    learns = verifier.projection is not None or any(matcher.whole_gallery for matcher in verifier.active_matchers)
+    learns = verifier.projection is not None or verifier.whole_gallery
     world = world_rows(trials, backend.reads_embeddings, seed) if learns else None
     development = trials if world is None else trials.among(~world)
     fit_front(verifier, trials if world is None else trials.among(world), development, features=True)
-    masks = _parts(development, seed) if backend.learns or (learns and world is None) else [development.persons >= 0]
+    masks = (
+        divide_people(development, seed) if backend.learns or (learns and world is None) else [development.persons >= 0]
+    )
     if learns and world is None:
         fronts = [Front(deepcopy(verifier), trials.among(mask)) for mask in masks]
         for front, mask in zip(fronts, masks, strict=True):
@@ -115,7 +118,7 @@ def _fit_matchers(
         fronts = [Front(deepcopy(verifier), development)]
         # A gallery of clients stays whole, because its members are each other's rivals.
         whole = development.clients and learns
-        narrowed = [Front(fronts[0].verifier, _capped(development.among(mask), seed)) for mask in masks]
+        narrowed = [Front(fronts[0].verifier, capped(development.among(mask), seed)) for mask in masks]
         held = [
             (fronts[0], development.probed_by(mask)) if whole else (front, front.trials)
             for front, mask in zip(narrowed, masks, strict=True)
@@ -128,7 +131,7 @@ def _fit_matchers(
     return parts, evidence[0] if len(evidence) == 1 else Evidence.pool(evidence)
 
 
-def _parts(trials: Trials, seed: int) -> list[Tensor]:
+def divide_people(trials: Trials, seed: int) -> list[Tensor]:
     """Masks of rows that divide the people, each with two people or more and a genuine pair among them."""
     genuine = trials.sample(10**6, 0)
     people, repeated = len(trials.persons.unique()), len(trials.persons[genuine.probes].unique())
@@ -142,7 +145,8 @@ def _parts(trials: Trials, seed: int) -> list[Tensor]:
     return [dealt == part for part in range(count)]
 
 
-def _capped(trials: Trials, seed: int) -> Trials:
+def capped(trials: Trials, seed: int) -> Trials:
+    """The trials of as many people as it is worth scoring every pair of."""
     shares = -(-len(trials.rows) // _MOST_HELD_OUT_ROWS)
     if trials.layout == "list" or shares == 1:
         return trials

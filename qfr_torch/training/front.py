@@ -37,7 +37,7 @@ def fit_front(verifier: Verifier, world: Trials, development: Trials, features: 
     if verifier.projection is not None:
         images = _usable(world.samples).with_perturbations()
         verifier.projection.fit(verifier.read(images)[0]["embeddings"], _people(images))
-    if any(matcher.whole_gallery for matcher in verifier.active_matchers):
+    if verifier.whole_gallery:
         images = _usable(world.samples)
         for matcher in verifier.active_matchers:
             matcher.fit(_projected(verifier, images), _people(images))
@@ -51,11 +51,10 @@ def fit_front(verifier: Verifier, world: Trials, development: Trials, features: 
 
 def choose_settings(verifier: Verifier, fronts: list[Front]) -> None:
     """Gives each matcher the setting, such as σ, that separates the fronts' trials best, by minimum Cllr."""
-    matchers = verifier.active_matchers
-    if not any(matcher.whole_gallery for matcher in matchers):
+    if not verifier.whole_gallery:
         return
     embeddings = _projected(fronts[0].verifier, _usable(fronts[0].trials.samples))
-    choices = [matcher.choices(embeddings) or [{}] for matcher in matchers]
+    choices = [matcher.choices(embeddings) or [{}] for matcher in fronts[0].verifier.active_matchers]
     drawn = [front.trials.sample(20_000, 50_000) for front in fronts]
     genuine = torch.cat([trials.genuine for trials in drawn])
 

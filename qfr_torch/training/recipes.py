@@ -148,8 +148,8 @@ def _available(sources: Iterable[str], samples: Samples, projected: bool) -> lis
         if values is None or not values.isfinite().any():
             return False
         if source == "norm":
-            return not is_unit_length(norm_range(values))
+            return projected or not is_unit_length(norm_range(values))
         # Two points have no shape: alignment leaves nothing of them.
-        return {"projected_norm": projected, "shape": values.shape[1] > 2}.get(source, True)
+        return source != "shape" or values.shape[1] > 2
 
     return [source for source in sources if usable(source)]
