@@ -16,7 +16,7 @@ def run(job: Job) -> None:
         samples = samples.replace(subjects=None)
     with board(job.path("tensorboard")) as writer:
         adapted = adapt(verifier, samples, seed=job.config.seed, device=job.device, writer=writer)
-    before, after = (float((model.trust(samples) < 0.5).double().mean()) for model in (verifier, adapted))
+    before, after = (float((model.trust(samples) < 1).double().mean()) for model in (verifier, adapted))
     job.say(
         f"Adapted to {len(samples):,} images, {'without' if samples.subjects is None else 'with'} labels. "
         f"Unfamiliar to the model: {before:.0%} of them before, {after:.0%} now."

@@ -157,8 +157,9 @@ def _describe_input(job: Job, verifier: Verifier, tables: list[Samples]) -> None
     inputs.failures(job, *tables)
     trust = torch.cat([verifier.like.new_empty(0), *(verifier.trust(table) for table in tables)])
     if known := int(trust.isfinite().sum()):
-        strange = int((trust < 0.5).sum())
-        advice = " Their scores fall back toward the raw ones; qfr adapt moves the model." if strange else ""
+        strange = int((trust < 1).sum())
+        # One in a hundred of the training images lies beyond the edge too.
+        advice = " Their scores fall back toward the raw ones; qfr adapt moves the model." * (strange > known / 20)
         job.say(f"{strange:,} of {known:,} images ({strange / known:.1%}) are unlike the training data.{advice}")
 
 

@@ -21,7 +21,7 @@ def run(job: Job) -> None:
     if verifier.backend.judges_quality:
         rows += [[f"{side} quality", f"{verifier.quality(each).nanmean():.4f}"] for side, each in sides.items()]
     job.say(as_text(Table(["decision", "match" if score >= threshold else "no match"], rows)))
-    if strange := [side for side, each in sides.items() if verifier.trust(each).nanmean() < 0.5]:
+    if strange := [side for side, each in sides.items() if verifier.trust(each).nanmean() < 1]:
         job.say(f"Unlike the training data, so trusted less: the {' and the '.join(strange)}.")
 
 

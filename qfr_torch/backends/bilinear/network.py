@@ -94,7 +94,7 @@ class Network(nn.Module):
         layer[-1, :2] += terms_of((line[0], line[1] + float(centre.square() @ self.signs)))
         self.output_weight, self.output_bias = layer[:-1].T.contiguous(), layer[-1].clone()
 
-    def ignore(self, inputs: Tensor) -> None:
+    def ignore(self, inputs: list[int]) -> None:
         """Treats the ``inputs`` with these numbers as average from now on."""
         self.hidden_weight[:, inputs] = 0
         self.output_weight[:, inputs] = 0

@@ -1,0 +1,77 @@
+"""Moving a fitted model to another kind of photo, and guessing who is who there."""
+
+from copy import deepcopy
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from qfr_torch.backends.bilinear.backend import Bilinear
+from qfr_torch.backends.bilinear.projection import Variation
+from qfr_torch.codes import SIDES
+from qfr_torch.moments import group_means
+from qfr_torch.scoring.product import product
+
+_LEAST_SHRINKAGE = 0.75
+_IMAGES_A_DIMENSION = 4
+_LARGEST_DRIFT = 0.5
+"""In the training data's deviations."""
+_LINK = 3.0
+"""The mean log-likelihood ratio down to which clusters join. A few mistakes do a projection little harm."""
+_MANY_IMAGES = 5
+
+
+def is_at_home(model: Bilinear, embeddings: Tensor, features: Tensor) -> bool:
+    """Whether these images are of the training kind, where moving ``model`` could only lose what labels taught it."""
+    inputs, _ = model.assessor(model.describe(embeddings, features))
+    return bool(inputs.mean(0).abs().max() < _LARGEST_DRIFT)
+
+
+def transfer(model: Bilinear, embeddings: Tensor, features: Tensor, people: Tensor, local: list[int]) -> Bilinear:
+    """A copy of ``model`` with the projection of these N images, to which they are familiar.
+
+    What an embedding's length and traits say of an image holds from one camera to the next, so the network stays. What
+    brightness or size says does not, so it ignores the features with the numbers ``local``.
+
+    Args:
+        people: (N,) Where all the images show different people, give them one number: the nuisance and the covariance
+            are then taken over them all.
+    """
+    model, units = deepcopy(model), F.normalize(embeddings)
+    needed, freedom = _IMAGES_A_DIMENSION * units.shape[1], len(units) - len(people.unique())
+    shrinkage = max(_LEAST_SHRINKAGE, needed / (needed + freedom))
+    model.projection.fit(Variation.of(units, features, people), shrinkage, units, features)
+    model.network.ignore(local)
+    model.assessor.fit_familiarity(model.describe(embeddings, features))
+    return model
+
+
+def guess_people(model: Bilinear, embeddings: Tensor, features: Tensor, local: list[int]) -> Tensor:
+    """The ``people`` (N,) for :func:`transfer`, of images that have no labels.
+
+    Where people have many images each, statistics over all the images would take away some of what tells them apart, so
+    they are clustered. Elsewhere those statistics serve better than the few small clusters that can be found.
+    """
+    as_one = torch.zeros(len(embeddings), dtype=torch.long)
+    draft = transfer(model, embeddings, features, as_one, local)
+    probes, gallery = (draft.encode(embeddings, features, side)["vector"] for side in SIDES)
+    clusters = cluster(probes, gallery, _LINK)
+    return clusters if clusters.bincount()[clusters].median() >= _MANY_IMAGES else as_one
+
+
+def cluster(probes: Tensor, gallery: Tensor, threshold: float) -> Tensor:
+    """A cluster (N,) for each image, by average linkage of their vectors' scores down to ``threshold``.
+
+    The mean score of two clusters is the score of their mean vectors, and joining two that are each other's best never
+    brings a third nearer. So each round is one product, and joins every such pair at once.
+    """
+    clusters = torch.arange(len(probes))
+    while True:
+        first, second = group_means(probes, clusters)[0], group_means(gallery, clusters)[0]
+        scores = product(first, second)
+        best, partners = (scores + scores.T).fill_diagonal_(-torch.inf).max(1)
+        numbers = torch.arange(len(best))
+        joined = (partners[partners] == numbers) & (best > 2 * threshold)
+        if not joined.any():
+            return clusters
+        clusters = numbers.minimum(partners).where(joined, numbers).unique(return_inverse=True)[1][clusters]
