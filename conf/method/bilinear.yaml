@@ -2,3 +2,4 @@
 name: bilinear
 features: {sources: [measures, norm, shape]}
 backend: {name: bilinear}
+projection_of_pixels: pca
