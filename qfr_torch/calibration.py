@@ -26,7 +26,8 @@ class Calibration(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.scale, self.shift = nn.Buffer(torch.ones(())), nn.Buffer(torch.zeros(()))
+        self.scale: Tensor = nn.Buffer(torch.ones(()))
+        self.shift: Tensor = nn.Buffer(torch.zeros(()))
         # Thresholds of a black box's float64 scores are kept as their bits, which no change of dtype touches.
         self.false_matches, self.threshold_bits, self.eer_threshold_bits = unfitted(), unfitted(), unfitted()
 

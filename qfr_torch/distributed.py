@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -30,9 +30,9 @@ def gather(value: T) -> list[T]:
     """Every process's ``value``, in order of rank. It also makes them wait for each other."""
     if world_size() == 1:
         return [value]
-    values = [None] * world_size()
+    values = [value] * world_size()
     dist.all_gather_object(values, value)
-    return cast(list[T], values)
+    return values
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 from qfr_torch.backends import BACKENDS, Backend
 from qfr_torch.backends.base import Context
 from qfr_torch.matchers import MATCHERS, Matcher
+from qfr_torch.projection import PROJECTIONS, Eigenfaces, LinearDiscriminant
 
 
 @dataclass
@@ -13,8 +14,8 @@ class Method:
     """Stages are named, with their options, and are only ever looked up in this package's own tables.
 
     Attributes:
-        backend, matchers: ``{"name": ..., **options}``. There are no matchers where black boxes give the scores.
-        projection: The options of the LDA projection, if there is one.
+        backend, matchers, projection: ``{"name": ..., **options}``. Where black boxes give the scores there are no
+            matchers, and no projection.
         features: The options of the quality features.
         thresholds: ``global``, or ``client`` for paper 2's client-specific ones.
         black_boxes: The names of the matchers whose scores are given.
@@ -34,6 +35,10 @@ class Method:
     def matcher_names(self) -> list[str]:
         """A name for each score that the back end gets."""
         return self.black_boxes or [matcher["name"] for matcher in self.matchers]
+
+    def build_projection(self) -> Eigenfaces | LinearDiscriminant | None:
+        """A new, unfitted projection, if the method has one."""
+        return None if self.projection is None else PROJECTIONS[self.projection["name"]](**_options(self.projection))
 
     def build_matchers(self) -> list[Matcher]:
         """New, unfitted matchers."""

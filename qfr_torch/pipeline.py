@@ -14,7 +14,6 @@ from qfr_torch.errors import InputError
 from qfr_torch.matchers import Matcher
 from qfr_torch.matchers.client_thresholds import ClientThresholds, hold_out
 from qfr_torch.method import Method
-from qfr_torch.projection import LinearDiscriminant
 from qfr_torch.quality.features import QualityFeatures
 from qfr_torch.samples import Samples
 from qfr_torch.signature import Signature
@@ -58,7 +57,7 @@ class Pipeline(nn.Module):
     def __init__(self, method: Method, signature: Signature) -> None:
         super().__init__()
         self.method, self.signature = method, signature
-        self.projection = None if method.projection is None else LinearDiscriminant(**method.projection)
+        self.projection = method.build_projection()
         self.features = QualityFeatures(**method.features)
         self.matchers = nn.ModuleList(method.build_matchers())
         self.client_thresholds = ClientThresholds() if method.thresholds == "client" else None

@@ -49,6 +49,25 @@ class PrincipalComponents(Projection):
         self.axes = axes[: min(max(int(needed.sum()), 1), self.most)].contiguous()
 
 
+class Eigenfaces(Projection):
+    """PCA alone, for a back end that learns from the people itself and would be misled by an LDA fitted on them.
+
+    It keeps at most ``components``, and a third as many as there are images: later axes fit only the training images.
+    """
+
+    supervised = False
+
+    def __init__(self, components: int = 300) -> None:
+        super().__init__()
+        self.components = components
+
+    def fit(self, values: Tensor, people: Tensor) -> None:
+        """Learns from ``values`` (N, d)."""
+        principal = PrincipalComponents(most=min(self.components, max(len(values) // 3, 2)))
+        principal.fit(values)
+        self.mean, self.axes = principal.mean, principal.axes
+
+
 class LinearDiscriminant(Projection):
     """PCA and then LDA, folded into one matrix (Sadeghi and Kittler 2006, Section 4.2).
 
@@ -59,6 +78,8 @@ class LinearDiscriminant(Projection):
         shrinkage: How far the within-person covariance moves toward a sphere.
         whiten: Whether that covariance becomes the identity. The paper scales the axes to unit length instead.
     """
+
+    supervised = True
 
     def __init__(
         self, components: int = 300, dimensions: int = 150, shrinkage: float = 0.01, whiten: bool = True
@@ -77,3 +98,6 @@ class LinearDiscriminant(Projection):
         _, axes = discriminant_axes(shrink(within, self.shrinkage), between)
         axes = axes[:, : min(self.dimensions, max(count - 1, 2))].T.to(values) @ principal.axes
         self.mean, self.axes = principal.mean, axes if self.whiten else nn.functional.normalize(axes)
+
+
+PROJECTIONS: dict[str, type[Eigenfaces | LinearDiscriminant]] = {"pca": Eigenfaces, "lda": LinearDiscriminant}

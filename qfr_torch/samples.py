@@ -88,7 +88,10 @@ class Samples:
     def __getitem__(self, rows: Any) -> Samples:
         """The rows picked by a number, a slice, a mask or a list of numbers. They keep their names."""
         rows = rows.cpu().numpy() if isinstance(rows, Tensor) else rows
-        rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(rows)
+        elif (rows.step or 1) < 0:
+            rows = np.arange(*rows.indices(len(self)))
         picked = copy(self)
         picked._columns = {name: values[rows] for name, values in self._columns.items()}
         picked.extra = {name: values[rows] for name, values in self.extra.items()}
@@ -123,7 +126,9 @@ class Samples:
         """One value a row, by name: a text column, an extra one or a feature."""
         columns = {**{key: self._columns[key] for key in TEXT if key in self._columns}, **self.extra}
         if self.features is not None:
-            columns = dict(zip(self.feature_names or (), self.features.double().cpu().numpy().T, strict=False)) | columns
+            columns = (
+                dict(zip(self.feature_names or (), self.features.double().cpu().numpy().T, strict=False)) | columns
+            )
         if name not in columns:
             raise unknown("column", name, columns)
         return columns[name]

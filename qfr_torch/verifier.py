@@ -110,7 +110,7 @@ class Verifier(TiledPipeline):
             needed, second = second.unique(return_inverse=True)
             gallery = gallery[needed]
         scores = self.score_listed(self.listed(codes, self.gallery_of(gallery), first, second, clients=None))
-        best = Best(*places.shape, self.like)
+        best = Best(count, places.shape[1], self.like)
         best.offer(slice(None), scores.view_as(places).where(places >= 0, torch.nan).nan_to_num(-torch.inf), places)
         return best.result()
 

@@ -5,7 +5,6 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
-from photo_models import yunet  # noqa: F401
 from PIL import Image
 
 from qfr_torch.data.recipe import Photos

@@ -8,6 +8,7 @@ import onnx
 import pytest
 import torch
 import yaml
+from conftest import lacking
 from huggingface_hub import hf_hub_download
 from onnx.parser import parse_model
 from PIL import Image
@@ -59,7 +60,7 @@ def test_a_real_network_gives_the_same_as_onnx_as_a_module_and_in_torch(crops, p
     try:
         weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
     except Exception as error:
-        pytest.skip(f"the hub does not deliver timm/resnet18.a1_in1k: {error!r}")
+        lacking(f"the hub does not deliver timm/resnet18.a1_in1k: {error!r}")
     network = resnet18().eval()
     network.load_state_dict(weights)
     torch.save(weights, tmp_path / "weights.pt")

@@ -2,3 +2,4 @@
 name: plda
 black_box: false
 backend: {name: plda}
+projection_of_pixels: pca

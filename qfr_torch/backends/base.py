@@ -50,6 +50,8 @@ class Backend(nn.Module):
     reads_embeddings: ClassVar[bool] = False
     """Whether it learns from the embeddings themselves where it can."""
     judges_quality: ClassVar[bool] = False
+    most_parts: ClassVar[int] = 4
+    """Into how many parts the people are divided, to be held out in turn."""
 
     def __init__(self, context: Context) -> None:
         super().__init__()

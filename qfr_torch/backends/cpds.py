@@ -82,10 +82,10 @@ class SoftmaxQuality(nn.Module):
             step = torch.linalg.solve(curvature, gradient.flatten()).view_as(gradient)
             if (step * gradient).sum() < 1e-10 * totals.sum():
                 return
-            self.weights += step
+            self.weights.add_(step)
             while objective() < before and step.abs().max() > 1e-12:
                 step /= 2
-                self.weights -= step
+                self.weights.sub_(step)
 
 
 class GaussianQuality(nn.Module):

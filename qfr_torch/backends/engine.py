@@ -10,9 +10,13 @@ from torch import Tensor, nn
 class Engine(Protocol):
     """Runs a fit's loop, logs its curves and shows its progress."""
 
-    seed: int
-    device: torch.device
-    """Where :meth:`descend` runs. The other fits are small, and run on the CPU."""
+    @property
+    def seed(self) -> int:
+        """Seeds all that a fit draws."""
+
+    @property
+    def device(self) -> torch.device:
+        """Where :meth:`descend` runs. The other fits are small, and run on the CPU."""
 
     def watching(self, name: str, validate: Callable[[], float]) -> "Engine":
         """The same engine, logging under ``name``, with the EER that ``validate`` returns beside the loss."""

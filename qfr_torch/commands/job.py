@@ -22,7 +22,8 @@ _KINDS: dict[str, tuple[type, str]] = {
     **dict.fromkeys(("seed", "top_k"), (int, "a whole number")),
     **dict.fromkeys(("fmr", "fpir"), (float, "a fraction between 0 and 1")),
     **dict.fromkeys(
-        ("onnx", "report.photos", "data.distance", "data.histogram", "data.perturb"), (bool, "true or false")
+        ("onnx", "labelled", "report.photos", "data.distance", "data.histogram", "data.perturb"),
+        (bool, "true or false"),
     ),
     **dict.fromkeys(("out", "checkpoint", "probe", "probes", "gallery", "trials", "data.path"), (str, "one path")),
     **dict.fromkeys(("device", "protocol", "report.by"), (str, "one name")),
@@ -90,7 +91,7 @@ def run(command: str, config: DictConfig) -> None:
     """Checks the options that are plain values, runs the command, and says what it wrote."""
     for name, (kind, meaning) in _KINDS.items():
         value = OmegaConf.select(config, name)
-        if value is not None and (type(value) is not kind or (kind is float and not 0 < value < 1)):
+        if value is not None and ((isinstance(value, float) and not 0 < value < 1) or type(value) is not kind):
             raise InputError(f"{name} must be {meaning}, not {value!r}")
     if config.seed is None or not 0 <= config.seed < 2**63 or not config.out:
         raise InputError("seed must be 0 or more, and out must name a folder")

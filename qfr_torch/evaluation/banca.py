@@ -47,7 +47,7 @@ def banca_trials(samples: Samples | None, protocol: str) -> Trials:
     world, honest = samples.groups == "world", samples.extra["claimed"].astype(str) == samples.subjects
     enrols = ~world & honest & np.isin(session, sessions.enrolment)
     probes = ~world & np.where(honest, np.isin(session, sessions.client), np.isin(session, sessions.impostor))
-    roles = np.select([enrols, probes], ["enrol", "probe"], "train")
+    roles = np.where(enrols, "enrol", np.where(probes, "probe", "train"))
     sides = Samples(names=samples.names[probes]), Samples(names=samples.extra["claimed"][probes])
     claims = Comparisons(torch.empty(0, len(sides[0])), *sides, pairs=torch.arange(len(sides[0])).expand(2, -1))
     return replace(define_trials(samples.replace(roles=roles)[world | enrols | probes], listed=claims), clients=True)

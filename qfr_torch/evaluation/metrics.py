@@ -134,7 +134,7 @@ def _cost(genuine: np.ndarray, hits: np.ndarray | None, impostor: np.ndarray, mi
     return (mean_softplus(-genuine, hits) + mean_softplus(impostor, misses)) / (2 * math.log(2))
 
 
-def _gap(genuine: Distribution, impostor: Distribution) -> Callable[[float], float]:
+def _gap(genuine: Distribution, impostor: Distribution) -> Callable[[float], int]:
     """FNMR − FMR as a rising function of the threshold, scaled to whole numbers so that ties are exact."""
     return lambda threshold: (
         genuine.below(threshold).item() * impostor.total

@@ -25,7 +25,6 @@ from qfr_torch.trials import Trials, deal
 from qfr_torch.verifier import Verifier
 
 DEFAULT_METHOD = "bilinear"
-_PARTS = 4
 _MOST_HELD_OUT_ROWS = 4096
 """A part's pairs grow as the square of its rows, and so many already support a false match rate of one in a million."""
 
@@ -65,14 +64,11 @@ def train(recipe: Recipe, trials: Trials, scores: Comparisons | None, engine: En
         verifier = untrained(recipe, trials, scores)
         if verifier.backend.pools:
             trials = trials.by_image()
+        # Until the back end is fitted, a blank one lets the stages in front of it run alone.
         backend, verifier.backend = verifier.backend, Backend(verifier.backend.context)
-        parts, evidence = _fit_matchers(verifier, backend, trials, engine.seed)
-        backends = [backend] * len(parts)
-        if evidence is not None:
-            part_of = torch.zeros(int(trials.persons.max()) + 1, dtype=torch.long)
-            for number, part in enumerate(parts):
-                part_of[part.people] = number
-            backends = backend.cross_fit(evidence, part_of[evidence.people], engine)
+        fronts, parts = _fit_matchers(verifier, backend, trials, engine.seed)
+        choose_settings(verifier, fronts)
+        backends = _fit_backend(backend, fronts, parts, engine)
         verifier.backend = backend
         _calibrate(verifier, parts, backends, recipe["backend"].get("fmr"))
     verifier.seal()
@@ -98,44 +94,46 @@ class Part:
     trials: Trials
 
 
-def _fit_matchers(
-    verifier: Verifier, backend: Backend, trials: Trials, seed: int
-) -> tuple[list[Part], Evidence | None]:
-    """Fits all that comes before the back end, and returns what that has to learn from, scored without bias."""
-    learns = verifier.projection is not None or verifier.whole_gallery
-    world = world_rows(trials, backend.reads_embeddings, seed) if learns else None
+def _fit_matchers(verifier: Verifier, backend: Backend, trials: Trials, seed: int) -> tuple[list[Front], list[Part]]:
+    """Fits all that comes before the back end, and returns fronts whose scores are not flattered by that fit."""
+    supervised = verifier.whole_gallery or (verifier.projection is not None and verifier.projection.supervised)
+    world = world_rows(trials, backend.reads_embeddings, seed) if supervised else None
     development = trials if world is None else trials.among(~world)
     fit_front(verifier, trials if world is None else trials.among(world), development, features=True)
-    masks = (
-        divide_people(development, seed) if backend.learns or (learns and world is None) else [development.persons >= 0]
-    )
-    if learns and world is None:
+    if supervised and world is None:
+        masks = divide_people(trials, backend.most_parts, seed)
         fronts = [Front(deepcopy(verifier), trials.among(mask)) for mask in masks]
         for front, mask in zip(fronts, masks, strict=True):
             fit_front(front.verifier, trials.among(~mask), trials.among(~mask), features=False)
-        held = [(front, front.trials) for front in fronts]
-    else:
-        fronts = [Front(deepcopy(verifier), development)]
+        return fronts, [_part(front.verifier, front.trials, seed) for front in fronts]
+    front = Front(deepcopy(verifier), development)
+    masks = divide_people(development, backend.most_parts, seed) if backend.learns else [development.persons >= 0]
+    if development.clients and verifier.whole_gallery:
         # A gallery of clients stays whole, because its members are each other's rivals.
-        whole = development.clients and learns
-        narrowed = [Front(fronts[0].verifier, capped(development.among(mask), seed)) for mask in masks]
-        held = [
-            (fronts[0], development.probed_by(mask)) if whole else (front, front.trials)
-            for front, mask in zip(narrowed, masks, strict=True)
-        ]
-    choose_settings(verifier, fronts)
-    parts = [Part(development.persons[mask].unique(), *each) for mask, each in zip(masks, held, strict=True)]
+        return [front], [Part(development.persons[mask].unique(), front, development.probed_by(mask)) for mask in masks]
+    return [front], [_part(front.verifier, development.among(mask), seed) for mask in masks]
+
+
+def _part(verifier: Verifier, trials: Trials, seed: int) -> Part:
+    scored = capped(trials, seed)
+    return Part(trials.persons.unique(), Front(verifier, scored), scored)
+
+
+def _fit_backend(backend: Backend, fronts: list[Front], parts: list[Part], engine: Engine) -> list[Backend]:
+    """Fits ``backend``, and returns it as fitted without each part."""
     if not backend.learns:
-        return parts, None
-    evidence = [gather_evidence(front, seed) for front in fronts]
-    return parts, evidence[0] if len(evidence) == 1 else Evidence.pool(evidence)
+        return [backend] * len(parts)
+    gathered = [gather_evidence(front, engine.seed) for front in fronts]
+    evidence = gathered[0] if len(gathered) == 1 else Evidence.pool(gathered)
+    numbers = sum(number * torch.isin(evidence.people, part.people) for number, part in enumerate(parts))
+    return backend.cross_fit(evidence, torch.as_tensor(numbers), engine)
 
 
-def divide_people(trials: Trials, seed: int) -> list[Tensor]:
+def divide_people(trials: Trials, most: int, seed: int) -> list[Tensor]:
     """Masks of rows that divide the people, each with two people or more and a genuine pair among them."""
     genuine = trials.sample(10**6, 0)
     people, repeated = len(trials.persons.unique()), len(trials.persons[genuine.probes].unique())
-    count = min(_PARTS, people // 2, repeated)
+    count = min(most, people // 2, repeated)
     if count < 2:
         raise InputError(
             f"training needs 4 people or more, 2 of them with a genuine pair, and has {people} and {repeated}; "

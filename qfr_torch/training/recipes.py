@@ -11,7 +11,7 @@ from qfr_torch.backends import BACKENDS
 from qfr_torch.errors import InputError, unknown
 from qfr_torch.matchers import MATCHERS
 from qfr_torch.method import Method
-from qfr_torch.projection import LinearDiscriminant
+from qfr_torch.projection import PROJECTIONS
 from qfr_torch.quality.features import COLUMN_OF, QualityFeatures
 from qfr_torch.samples import Samples
 from qfr_torch.signature import Signature, is_unit_length, norm_range
@@ -28,7 +28,8 @@ _ALWAYS_ACCEPTED = ("matcher", "projection", "thresholds", "fmr")
 def load_recipes(methods: Iterable[str | Mapping[str, Any]], options: Mapping[str, Any]) -> list[Recipe]:
     """The recipe of each method, given by name or as a config, with ``options`` set on every stage that has them.
 
-    Three options pick stages: ``matcher`` (a name or several), ``projection`` (``lda`` or ``none``) and ``thresholds``.
+    Three options pick stages: ``matcher`` (a name or several), ``projection`` (``lda``, ``pca``, ``none``) and
+    ``thresholds``.
     """
     options = {name: value for name, value in options.items() if value is not None}
     recipes = [_with_stages(_read(method), options) for method in methods]
@@ -39,7 +40,7 @@ def load_recipes(methods: Iterable[str | Mapping[str, Any]], options: Mapping[st
             known = {key for stage in stages for key in stage if key != "name"} | {*_ALWAYS_ACCEPTED}
             raise unknown(f"option of {', '.join(recipe['name'] for recipe in recipes)}:", name, known)
         for stage in holders:
-            if isinstance(value, str) != isinstance(stage[name], str):
+            if not _is_like(value, stage[name]):
                 raise InputError(f"the option {name} cannot be {value!r}; its default is {stage[name]!r}")
             stage[name] = value
     return recipes
@@ -69,7 +70,7 @@ def settle(recipe: Recipe, trials: Trials, black_boxes: Iterable[str] = ()) -> t
         raise InputError(f"{name} reads one matcher, not {len(boxes or matchers)}; combine several with fused or gated")
     projection = None if boxes else recipe["projection"]
     if projection is None and not boxes and _are_pixels(samples):
-        projection = _defaults(LinearDiscriminant, {})
+        projection = _named(PROJECTIONS, "projection", {"name": recipe["projection_of_pixels"]})
     wanted = [recipe["features"]["sources"], recipe["fallback_features"]]
     sources = next(filter(None, (_available(sources, samples, projection is not None) for sources in wanted)), [])
     if backend.needs_features and not sources:
@@ -91,19 +92,17 @@ def _read(method: str | Mapping[str, Any]) -> Recipe:
         if method not in METHODS:
             raise unknown("method", method, METHODS)
         method = cast(Recipe, OmegaConf.to_container(OmegaConf.create((_FOLDER / f"{method}.yaml").read_text("utf-8"))))
-    recipe = {"matchers": [{"name": "cosine"}], "projection": None, "features": {}, "fallback_features": []}
-    return recipe | {"thresholds": "global", "black_box": True} | dict(method)
+    recipe: Recipe = {"matchers": [{"name": "cosine"}], "projection": None, "features": {}, "fallback_features": []}
+    return recipe | {"thresholds": "global", "black_box": True, "projection_of_pixels": "lda"} | dict(method)
 
 
 def _with_stages(recipe: Recipe, options: Mapping[str, Any]) -> Recipe:
     if "matcher" in options and recipe["black_box"]:
         names = [options["matcher"]] if isinstance(options["matcher"], str) else list(options["matcher"])
         recipe |= {"matchers": [{"name": name} for name in names], "black_box": False}
-        recipe["projection"] = None if names == ["cosine"] else recipe["projection"] or {}
+        recipe["projection"] = None if names == ["cosine"] else {"name": "lda"}
     if "projection" in options:
-        if options["projection"] not in ("lda", "none"):
-            raise unknown("projection", options["projection"], ("lda", "none"))
-        recipe["projection"] = None if options["projection"] == "none" else recipe["projection"] or {}
+        recipe["projection"] = None if options["projection"] == "none" else {"name": options["projection"]}
     if "thresholds" in options and wants_pixels(recipe):
         recipe["thresholds"] = options["thresholds"]
     if recipe["thresholds"] not in ("global", "client"):
@@ -111,9 +110,15 @@ def _with_stages(recipe: Recipe, options: Mapping[str, Any]) -> Recipe:
     return recipe | {
         "backend": _named(BACKENDS, "back end", recipe["backend"]),
         "matchers": [_named(MATCHERS, "matcher", matcher) for matcher in recipe["matchers"]],
-        "projection": None if recipe["projection"] is None else _defaults(LinearDiscriminant, recipe["projection"]),
+        "projection": recipe["projection"] and _named(PROJECTIONS, "projection", recipe["projection"]),
         "features": _defaults(QualityFeatures, recipe["features"]),
     }
+
+
+def _is_like(value: Any, default: Any) -> bool:
+    """Whether ``value`` is of the kind of ``default``. The options that default to ``None`` are numbers or switches."""
+    kinds = {type(None): (int, float, bool), float: (int, float), tuple: (tuple, list), list: (tuple, list)}
+    return type(value) in kinds.get(type(default), (type(default),))
 
 
 def _stages(recipe: Recipe) -> list[dict[str, Any]]:

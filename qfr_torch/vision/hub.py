@@ -29,12 +29,13 @@ def sha256(path: Path) -> str:
 
 @dataclass(frozen=True)
 class HubModel:
-    """A file on the Hugging Face hub, with its checksum and the ``option`` that names a local copy."""
+    """A file on the Hugging Face hub, with its checksum, the ``option`` that names a local copy, and a way without."""
 
     repository: str
     filename: str
     checksum: str
     option: str
+    alternative: str
 
     def fetch(self, path: PathLike | None = None) -> Path:
         """The file at ``path``, or else the hub's, which is downloaded once and must match the checksum."""
@@ -42,7 +43,7 @@ class HubModel:
             return existing(path)
         hub = optional("huggingface_hub")
         address = f"https://huggingface.co/{self.repository}/resolve/main/{self.filename}"
-        remedy = f"fetch {address} and name it with {self.option}=FILE"
+        remedy = f"fetch {address} and name it with {self.option}=FILE, or {self.alternative}"
         cached = hub.try_to_load_from_cache(self.repository, self.filename)
         try:
             file = Path(cached if isinstance(cached, str) else hub.hf_hub_download(self.repository, self.filename))
@@ -58,10 +59,12 @@ YUNET = HubModel(
     "face_detection_yunet_2023mar.onnx",
     "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4",
     "detector.path",
+    "give aligned crops with detector=none",
 )
 SFACE = HubModel(
     "opencv/face_recognition_sface",
     "face_recognition_sface_2021dec.onnx",
     "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79",
     "embedder.path",
+    "do without a network by embedder=pixels",
 )

@@ -1,0 +1,7 @@
+# @package _global_
+# Paper 2's methods from aligned crops.
+defaults:
+  - override /detector: none
+data:
+  path: ${oc.env:QFR_DATA,../shared/data}/orl
+methods: [euclidean, nc, gd, ggd, agd, gated, fused]

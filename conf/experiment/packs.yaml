@@ -1,0 +1,11 @@
+# @package _global_
+# The default method beside the baselines and paper 1, on four sets of embeddings.
+pack: cfp
+data:
+  path: ${oc.env:QFR_DATA,../shared/data}/${pack}.npz
+methods: [raw, snorm, asnorm, bn_em, bn_continuous, bn_discrete, qmf, plda, bilinear]
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      pack: imm,cfp,lfw_mixed,yaleb
