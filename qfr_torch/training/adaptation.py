@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 _FEWEST_UNLABELLED, _MOST_UNLABELLED = 100, 8192
 """Clustering compares every pair, and more images than these change the projection little."""
-_PARTS = 4
 
 
 def adapt(
@@ -61,9 +60,9 @@ def adapt(
         if _has_projection(verifier):
             from qfr_torch.training.lightning import LightningEngine
 
-            name, (recipe,) = verifier.method.name, load_recipes([asdict(verifier.method)], {})
-            fresh, _ = train(recipe, trials, None, LightningEngine(seed, torch.device(device), writer, name))
-            verifier = min(verifier, fresh, key=lambda model: model.held_out["methods"][name]["min_cllr"])
+            (recipe,) = load_recipes([asdict(verifier.method)], {})
+            fresh, _ = train(recipe, trials, None, LightningEngine(seed, torch.device(device), writer, recipe["name"]))
+            verifier = fresh if _clearly_better(fresh, verifier, trials) else verifier
     if verifier.signature.norms is not None:
         verifier.signature.norms = norm_range(required(samples[~samples.failed].embeddings))
     verifier.seal()
@@ -89,9 +88,15 @@ def _has_projection(verifier: Verifier) -> bool:
     return isinstance(verifier.backend, Bilinear) and verifier.backend.inner_product
 
 
+def _clearly_better(first: Verifier, second: Verifier, trials: Trials) -> bool:
+    """Whether ``first`` has the lower held-out cost, by a margin that grows as the people it rests on get fewer."""
+    costs = [model.held_out["methods"][model.method.name]["min_cllr"] for model in (first, second)]
+    return costs[0] < costs[1] * (1 - 0.5 / int((trials.persons.bincount() > 1).sum()) ** 0.5)
+
+
 def _adapt_with_labels(verifier: Verifier, trials: Trials, seed: int) -> None:
     trials = trials.by_image() if verifier.backend.pools else trials
-    parts = divide_people(trials, seed)
+    parts = divide_people(trials, verifier.backend.most_parts, seed)
     held_out = _move(verifier, trials, trials.persons, parts)
     verifier.calibration = calibration = Calibration()
     genuine, impostor = _held_out_scores(verifier, held_out, trials, parts, seed)
@@ -110,9 +115,9 @@ def _adapt_without_labels(verifier: Verifier, samples: Samples, seed: int) -> No
     chosen = usable[torch.randperm(len(usable), generator=torch.Generator().manual_seed(seed))[:_MOST_UNLABELLED]]
     trials = define_trials(samples[chosen].replace(subjects=chosen, templates=None, groups=None))
     people = guess_people(cast(Bilinear, verifier.backend), *_describe(verifier, trials.samples), _local(verifier))
-    # Parts are dealt by image. By person they would hold four times the share of genuine pairs, which hide the tail.
-    dealt = deal(trials.persons, _PARTS, seed)
-    parts = [dealt == part for part in range(_PARTS)]
+    # Parts are dealt by image. By person they would hold several times the share of genuine pairs, which hide the tail.
+    dealt = deal(trials.persons, verifier.backend.most_parts, seed)
+    parts = [dealt == part for part in dealt.unique()]
     held_out = _move(verifier, trials, people, parts)
     verifier.calibration.fit_thresholds(impostors_in(_held_out_scores(verifier, held_out, trials, parts, seed)[1]))
     verifier.held_out = {}

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from qfr_torch.backends.base import Backend, Context, required
 from qfr_torch.backends.bilinear.assessor import Assessor
+from qfr_torch.backends.bilinear.caution import Fallback
 from qfr_torch.backends.bilinear.fitting import cross_fit
 from qfr_torch.backends.bilinear.network import Network, with_side
 from qfr_torch.backends.bilinear.pooling import TEMPLATE_INPUTS, pool
@@ -37,6 +38,7 @@ class Bilinear(Backend):
     reads_embeddings = True
     judges_quality = True
     calibrates_itself = True
+    most_parts = 3
 
     def __init__(self, context: Context, fmr: float = 1e-3, weight_decay: float = 0.2, steps: int = 400) -> None:
         super().__init__(context)
@@ -48,8 +50,8 @@ class Bilinear(Backend):
             )
         self.fmr, self.weight_decay, self.steps = fmr, weight_decay, steps
         self.projection, self.score_scale = IdentityProjection(), Standardiser()
-        self.assessor, self.network = Assessor(), Network()
-        self.reliance, self.fallback = unfitted(), unfitted()
+        self.assessor, self.network, self.fallback = Assessor(), Network(), Fallback()
+        self.reliance = unfitted()
 
     @property
     def inner_product(self) -> bool:
@@ -63,12 +65,15 @@ class Bilinear(Backend):
         return [*cross_fit(self, evidence, parts, engine)]
 
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
-        directions, inputs, trust = self._blend(embeddings, features)
-        return self._codes(directions, F.pad(inputs, (0, TEMPLATE_INPUTS)), trust, side)
+        units, directions, descriptions = self._project(embeddings, features)
+        inputs, familiarity = self.assessor(descriptions)
+        return self._codes(units, directions, F.pad(inputs, (0, TEMPLATE_INPUTS)), familiarity * self.reliance, side)
 
     def pool(self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side) -> Codes:
-        directions, inputs, trust = self._blend(embeddings, features)
-        return self._codes(*pool(required(directions), inputs, trust, self.assessor.quality(inputs), templates), side)
+        units, directions, descriptions = self._project(embeddings, features)
+        inputs, familiarity = self.assessor(descriptions)
+        about = inputs, familiarity * self.reliance, self.assessor.quality(inputs), templates
+        return self._codes(pool(units, *about).directions, *pool(directions, *about), side)
 
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
         if self.context.cosine:
@@ -83,30 +88,27 @@ class Bilinear(Backend):
 
     def describe(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         """The features of N images beside the traits of their embeddings."""
-        if not self.context.cosine:
-            return features
-        return torch.cat([features, self.projection(F.normalize(required(embeddings)), features)[1]], 1)
+        return self._project(embeddings, features)[2]
 
     def standardise(self, scores: Tensor) -> Tensor:
         """Another matcher's ``scores``, of any precision, in deviations of its impostor scores."""
         return self.score_scale(scores).to(self.score_scale.gain)
 
-    def _blend(self, embeddings: Tensor | None, features: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        """Each image's direction, between the projected and the raw; the network's inputs; and its trust (N, 1)."""
+    def _project(self, embeddings: Tensor | None, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each image's unit embedding, direction and description. Behind another matcher the first two are just 1."""
         if not self.context.cosine:
-            inputs, familiarity = self.assessor(features)
-            return None, inputs, familiarity * self.reliance
+            ones = features.new_ones(features.shape[0], 1)
+            return ones, ones, features
         units = F.normalize(required(embeddings))
         directions, traits = self.projection(units, features)
-        inputs, familiarity = self.assessor(torch.cat([features, traits], 1))
-        trust = familiarity * self.reliance
-        return F.normalize(units.lerp(directions, trust)), inputs, trust
+        return units, directions, torch.cat([features, traits], 1)
 
-    def _codes(self, directions: Tensor | None, inputs: Tensor, trust: Tensor, side: Side) -> Codes:
+    def _codes(self, units: Tensor, directions: Tensor, inputs: Tensor, trust: Tensor, side: Side) -> Codes:
         terms = self.network(with_side(inputs, side, self.context.sided))
-        log_slope, bias = self.fallback.lerp(terms[:, :2], trust).split(1, 1)
-        interaction, one = terms[:, 2:] * trust, torch.ones_like(bias)
+        raw, raw_bias = self.fallback(units)
+        scaled = (raw * (1 - trust)).addcmul_(directions, terms[:, :1].exp() * trust)
+        bias, interaction, one = raw_bias.lerp(terms[:, 1:2], trust), terms[:, 2:] * trust, torch.ones_like(trust)
         tail = [bias, one, interaction] if side == "probe" else [one, bias, interaction * self.network.signs]
-        if directions is None:
-            return {"vector": torch.cat(tail, 1), "slope": log_slope[:, 0].exp()}
-        return {"vector": torch.cat([directions * log_slope.exp(), *tail], 1)}
+        if self.context.cosine:
+            return {"vector": torch.cat([scaled, *tail], 1)}
+        return {"vector": torch.cat(tail, 1), "slope": scaled[:, 0]}

@@ -1,16 +1,42 @@
 """How far to rely on what was learnt, and what to fall back to."""
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from qfr_torch.backends.bilinear.network import Line
+from qfr_torch.backends.bilinear.objective import cost
 from qfr_torch.backends.bilinear.pairs import PairList
 from qfr_torch.calibration import logistic_map
+from qfr_torch.codes import unfitted
 from qfr_torch.evaluation.distribution import Distribution
 
 _PRIOR_PEOPLE = 10
 _PRIOR_SLOPE, _PRIOR_CROSSING = 2.5, 2.0
 """A middling matcher's calibration, in deviations of its impostor scores above their mean."""
+
+
+class Fallback(nn.Module):
+    r"""The calibrated raw cosine, as a vector and a bias for each image.
+
+    With :math:`x = m + r`, the cosine is :math:`r_p^\top r_g + m^\top r_p + m^\top r_g + m^\top m`. Blending :math:`r`
+    rather than :math:`x` with a learnt direction keeps a matcher's large common mean :math:`m` out of the cross terms.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.gain, self.centre, self.bias = unfitted(), unfitted(), unfitted()
+
+    def fit(self, mean: Tensor, line: Line) -> None:
+        """Takes the ``mean`` (d,) of the unit embeddings, and the calibration of their cosine."""
+        slope, intercept = line
+        self.gain, self.centre = torch.tensor(slope**0.5), mean[None] * slope**0.5
+        self.bias = ((intercept + self.centre.double().square().sum(1)) / 2).float()
+
+    def forward(self, units: Tensor) -> tuple[Tensor, Tensor]:
+        """The vectors (N, d) and the biases (N, 1) of ``units`` (N, d)."""
+        vectors = torch.addcmul(-self.centre, units, self.gain)
+        return vectors, F.linear(vectors, self.centre, self.bias)
 
 
 def line_of(scores: Tensor, genuine: Tensor) -> Line:
@@ -28,18 +54,26 @@ def steady_line(pairs: PairList, people: int) -> Line:
     return slope, -slope * crossing
 
 
-def reliance(savings: Tensor, pairs: PairList, people: Tensor) -> float:
-    """The weight, from 0 to 1, that a model has earned by the ``savings`` (T,) in cost that it made on held-out pairs.
+def reliance(raw: PairList, learnt: Tensor, people: Tensor, fmr: float) -> float:
+    """The weight, from 0 to 1, at which the held-out ratios ``learnt`` (T,) are surest to improve on the ``raw`` ones."""
+    before = cost(raw.scores, raw.genuine, fmr)
+    bounds = {
+        weight: _sure_saving(before - cost(raw.scores.lerp(learnt, weight), raw.genuine, fmr), raw, people)
+        for weight in (step / 10 for step in range(11))
+    }
+    return max(bounds, key=bounds.__getitem__)
 
-    It is the James–Stein factor of their mean. Pairs that share a person are not independent, so the mean's variance is
-    summed over people, and widened as Student's is when they are few.
+
+def _sure_saving(savings: Tensor, pairs: PairList, people: Tensor) -> float:
+    """The sum of both classes' mean ``savings`` (T,), less its standard error.
+
+    Pairs that share a person are not independent, so the variance is summed over people, and widened as Student's is
+    when they are few. With three or fewer nothing is sure.
     """
-    owners, influence, gain = people[pairs.rows], torch.zeros(int(people.max()) + 1), 0.0
+    owners, influence, saving = people[pairs.rows], torch.zeros(int(people.max()) + 1), 0.0
     for kind, sides in ((pairs.genuine, 1), (~pairs.genuine, 2)):
-        gain += float(savings[kind].mean())
+        saving += float(savings[kind].mean())
         deviations = (savings[kind] - savings[kind].mean()) / kind.sum()
         influence.index_add_(0, owners[kind, :sides].flatten(), deviations.repeat_interleave(sides))
     count = len(owners[pairs.genuine].unique())
-    if gain <= 0 or count <= 3:
-        return 0.0
-    return max(0.0, 1 - float(influence.square().sum()) * count / (count - 3) / gain**2)
+    return saving - float(influence.norm()) * (count / (count - 3)) ** 0.5 if count > 3 else 0.0

@@ -14,8 +14,7 @@ from torch import Tensor
 from qfr_torch.backends.base import required
 from qfr_torch.backends.bilinear.caution import line_of, reliance, steady_line
 from qfr_torch.backends.bilinear.descent import Table, train_ensemble
-from qfr_torch.backends.bilinear.network import terms_of, with_side
-from qfr_torch.backends.bilinear.objective import cost
+from qfr_torch.backends.bilinear.network import with_side
 from qfr_torch.backends.bilinear.pairs import PairList, cosines, random_templates, with_more_impostors
 from qfr_torch.backends.bilinear.pooling import TEMPLATE_INPUTS, pool
 from qfr_torch.backends.bilinear.projection import IdentityProjection, Variation
@@ -44,9 +43,10 @@ def cross_fit(model: Bilinear, evidence: Evidence, parts: Tensor, engine: Engine
         model.projection, projections = fit_projections(inside, parts)
         directions, descriptions = project_held_out(projections, evidence, parts)
         held_out = raw._replace(scores=cosines(directions, inside.probes, inside.gallery))
+        mean = F.normalize(required(evidence.embeddings)).mean(0)
     else:
         projections = [model.projection] * (int(parts.max()) + 1)
-        descriptions, held_out = evidence.features, raw
+        descriptions, held_out, mean = evidence.features, raw, torch.zeros(1)
 
     model.assessor.standardiser.fit(descriptions)
     model.assessor.fit_familiarity(descriptions)
@@ -70,12 +70,9 @@ def cross_fit(model: Bilinear, evidence: Evidence, parts: Tensor, engine: Engine
 
     found = table.held_out_ratios(ensemble, held_out)
     line, fallback = line_of(found, held_out.genuine), steady_line(given, people)
-    before, after = (
-        cost(scores * slope + intercept, raw.genuine, model.fmr)
-        for scores, (slope, intercept) in ((raw.scores, fallback), (found, line))
-    )
-    model.reliance = torch.tensor(reliance(before - after, raw, evidence.people))
-    model.fallback = terms_of(fallback)
+    calibrated = raw._replace(scores=raw.scores * fallback[0] + fallback[1])
+    model.reliance = torch.tensor(reliance(calibrated, found * line[0] + line[1], evidence.people, model.fmr))
+    model.fallback.fit(mean, fallback)
 
     typical = table.inputs[:, : len(singles)].flatten(0, 1)
     model.network.merge(ensemble, list(range(len(projections))), line, typical)

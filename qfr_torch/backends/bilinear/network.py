@@ -18,7 +18,7 @@ Line = tuple[float, float]
 """The slope and the intercept of a calibration."""
 
 
-def terms_of(line: Line) -> Tensor:
+def _terms_of(line: Line) -> Tensor:
     """The log a and the b (2,) that, given to both images, calibrate their score by ``line``."""
     return torch.tensor([math.log(line[0]), line[1]]) / 2
 
@@ -46,7 +46,7 @@ class Ensemble(nn.Module):
         self.output_weight = nn.Parameter(output)
         self.output_bias = nn.Parameter(torch.zeros(members, 1, output.shape[2]))
         self.rates = nn.Buffer(F.pad(torch.tensor([_SLOPE_RATE]), (0, output.shape[2] - 1), value=1))
-        self.start = nn.Buffer(F.pad(terms_of(line), (0, len(_SIGNS))))
+        self.start = nn.Buffer(F.pad(_terms_of(line), (0, len(_SIGNS))))
         self.signs = nn.Buffer(torch.tensor(_SIGNS))
 
     def output_layer(self) -> tuple[Tensor, Tensor]:
@@ -91,7 +91,7 @@ class Network(nn.Module):
         centre = F.pad(self._activations(typical).mean(0), (0, 1), value=1) @ interaction
         interaction[-1] -= centre
         layer = torch.column_stack([slope, intercept + interaction @ (self.signs * centre), interaction])
-        layer[-1, :2] += terms_of((line[0], line[1] + float(centre.square() @ self.signs)))
+        layer[-1, :2] += _terms_of((line[0], line[1] + float(centre.square() @ self.signs)))
         self.output_weight, self.output_bias = layer[:-1].T.contiguous(), layer[-1].clone()
 
     def ignore(self, inputs: list[int]) -> None:
