@@ -1,4 +1,4 @@
-"""Reading photos and score files, beside the plain ways to do the same. Each function gives (ours, the peer's) seconds.
+"""Reading photos and score files, beside the plain ways to do the same.
 
 The environment names what is not part of the project:
 
@@ -11,8 +11,7 @@ import math
 import os
 import shutil
 import subprocess
-import timeit
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -22,6 +21,7 @@ import polars as pl
 import torch
 from torchvision.models import mobilenet_v2
 
+from benchmarks.harness import Row, seconds
 from qfr_torch import metrics
 from qfr_torch.data.recipe import Photos
 from qfr_torch.data.scores import read_scores
@@ -43,6 +43,13 @@ print(eer(), min(timeit.repeat(eer, number=1, repeat={REPEATS})))
 """
 
 
+def rows(folder: Path) -> Iterator[Row]:
+    ours, theirs = embed_rate(folder)
+    yield Row(f"embedding {240 * COPIES} photos", ours, "a plain loop over the same models", theirs, must=1)
+    ours, theirs = score_file_rate(folder)
+    yield Row("the EER of a file of 10,000,000 lines", ours, "bob.measure", theirs, must=3)
+
+
 def score_file_rate(folder: Path) -> tuple[float, float]:
     """Reading ten million lines of ``label score``, which are written to ``folder``, and finding their EER."""
     path = folder / "scores.txt"
@@ -57,10 +64,10 @@ def score_file_rate(folder: Path) -> tuple[float, float]:
         return metrics.eer(scores[labels], scores[~labels])
 
     output = subprocess.check_output([os.environ["QFR_BOB_PYTHON"], "-c", _BOB, path], text=True)
-    bobs_eer, bobs_seconds = map(float, output.split())
+    bobs_eer, bobs_time = map(float, output.split())
     if not math.isclose(eer(), bobs_eer, abs_tol=1e-6):
         raise AssertionError(f"our EER is {eer()}, and bob.measure's {bobs_eer}")
-    return _best(eer), bobs_seconds
+    return seconds(eer), bobs_time
 
 
 def embed_rate(folder: Path) -> tuple[float, float]:
@@ -73,7 +80,9 @@ def embed_rate(folder: Path) -> tuple[float, float]:
             shutil.copyfile(photo, photos / f"{photo.stem}{copy}.jpg")
     detector, embedder = YUNET.fetch(os.environ.get("QFR_YUNET")), _embedder(folder)
     recipe = Photos({"name": "yunet", "path": detector}, {"name": "onnx", "path": embedder})
-    return _best(lambda: read_samples(photos, photos=recipe)), _best(lambda: _plain_loop(photos, detector, embedder))
+    return seconds(lambda: read_samples(photos, photos=recipe)), seconds(
+        lambda: _plain_loop(photos, detector, embedder)
+    )
 
 
 def _embedder(folder: Path) -> Path:
@@ -103,7 +112,3 @@ def _plain_loop(photos: Path, detector_file: Path, embedder_file: Path) -> np.nd
             session.run(None, {session.get_inputs()[0].name: cv2.dnn.blobFromImage(crop, swapRB=True)})[0]
         )
     return np.concatenate(embeddings)
-
-
-def _best(work: Callable[[], object]) -> float:
-    return min(timeit.repeat(work, number=1, repeat=REPEATS))

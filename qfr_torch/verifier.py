@@ -160,13 +160,14 @@ class Verifier(TiledPipeline):
     @torch.no_grad()
     def quality_effects(self, samples: Samples) -> dict[str, Tensor]:
         """For each feature, how far (N,) it moves each image's quality from what an average value would give."""
+        columns = self.features.names(self.signature.measures)
+        names = list(dict.fromkeys(columns))
+        masks = self.like.new_tensor([[column != name for column in columns] for name in (None, *names)])
 
         def effects(embeddings: Tensor | None, features: Tensor) -> Tensor:
-            masks = 1 - torch.eye(features.shape[1]).to(features)
-            qualities = [self.backend.quality(embeddings, each) for each in (features, *(features * masks[:, None]))]
-            return (qualities[0] - torch.stack(qualities))[1:].T
+            qualities = torch.stack([self.backend.quality(embeddings, features * mask) for mask in masks], 1)
+            return qualities[:, :1] - qualities[:, 1:]
 
-        names = self.features.names(self.signature.measures)
         return dict(zip(names, self._of_each_image(samples, effects).T, strict=True))
 
     @torch.no_grad()

@@ -29,13 +29,20 @@ class QualityFeatures(nn.Module):
         sources: Any of ``measures`` (the samples' own features), ``norm`` (the logarithm of the embedding's,
             after any projection), ``shape`` and ``appearance`` (Ozay et al. 2009, Eq. 11, 12).
         shape_energy, appearance_energy: The share of variance that each model keeps.
+        squares: Whether each feature's square follows, so that a linear model can see that a head turned either way is bad.
     """
 
-    def __init__(self, sources: Sequence[str] = (), shape_energy: float = 0.9, appearance_energy: float = 0.5) -> None:
+    def __init__(
+        self,
+        sources: Sequence[str] = (),
+        shape_energy: float = 0.9,
+        appearance_energy: float = 0.5,
+        squares: bool = False,
+    ) -> None:
         super().__init__()
         if strays := set(sources) - COLUMN_OF.keys():
             raise unknown("source of features", min(strays), COLUMN_OF)
-        self.sources = tuple(sources)
+        self.sources, self.squares = tuple(sources), squares
         self.shape, self.appearance = ShapeModel(shape_energy), PrincipalComponents(appearance_energy)
         self.standardiser = Standardiser()
 
@@ -50,16 +57,17 @@ class QualityFeatures(nn.Module):
     def forward(self, columns: Codes, projected: Tensor | None, count: int) -> Tensor:
         """The features of ``count`` images."""
         standard = self.standardiser(self._gather(columns, projected, count))
-        return standard.nan_to_num(0).clamp(-_FARTHEST, _FARTHEST)
+        standard = standard.nan_to_num(0).clamp(-_FARTHEST, _FARTHEST)
+        return torch.cat([standard, standard.square() / 2], 1) if self.squares else standard
 
     def names(self, measures: Sequence[str]) -> list[str]:
-        """A name for each feature, given those of the samples' own."""
+        """A name for each feature, given those of the samples' own. A square has the name of its root."""
         names = {
             "measures": measures,
             "shape": [f"shape_{axis}" for axis in range(len(self.shape.components.axes))],
             "appearance": [f"appearance_{axis}" for axis in range(len(self.appearance.axes))],
         }
-        return [name for source in self.sources for name in names.get(source, [f"log_{source}"])]
+        return [name for source in self.sources for name in names.get(source, [f"log_{source}"])] * (1 + self.squares)
 
     def _gather(self, columns: Codes, projected: Tensor | None, count: int) -> Tensor:
         parts = []
