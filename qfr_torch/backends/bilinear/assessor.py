@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from qfr_torch.backends.bilinear.pairs import PairList
 from qfr_torch.backends.bilinear.projection import FARTHEST
 from qfr_torch.backends.bilinear.ridge import ridge
 from qfr_torch.codes import unfitted
@@ -25,20 +26,24 @@ class Assessor(nn.Module):
         self.whitening, self.whitened_offset = unfitted(), unfitted()
         self.quality_weights, self.quality_offset = unfitted(), unfitted()
 
+    def fit(self, descriptions: Tensor, genuine: PairList) -> Tensor:
+        """Learns from ``descriptions`` (N, I) and the ``genuine`` pairs of those images; returns their inputs."""
+        self.standardiser.fit(descriptions)
+        self.fit_familiarity(descriptions)
+        inputs, _ = self(descriptions)
+        means = group_means(genuine.scores.repeat_interleave(2)[:, None], genuine.rows.flatten())[0]
+        powers = _powers(inputs[genuine.rows.unique()])
+        self.quality_weights = ridge(powers - powers.mean(0), means - means.mean(), len(means) - 1).T
+        self.quality_offset = means.mean() - self.quality_weights @ powers.mean(0)
+        return inputs
+
     def fit_familiarity(self, descriptions: Tensor) -> None:
-        """Sets the ellipsoid that holds 99% of ``descriptions``, once the standardiser is fitted."""
+        """Sets the ellipsoid that holds 99% of ``descriptions``."""
         standard = self.standardiser(descriptions)
         size, centre = standard.shape[1], standard.mean(0)
         whitening = inverse_root(covariance(standard) + _BLUR * torch.eye(size)) if size else torch.eye(0)
         radius = ((standard - centre) @ whitening).norm(dim=1).quantile(_FAMILIAR_SHARE).clamp_min(1)
         self.whitening, self.whitened_offset = whitening / radius, -whitening @ centre / radius
-
-    def fit_quality(self, inputs: Tensor, pairs: Tensor, scores: Tensor) -> None:
-        """Regresses each image's mean score, over the genuine ``pairs`` (T, 2) that it is in, on its ``inputs``."""
-        means = group_means(scores.repeat_interleave(2)[:, None], pairs.flatten())[0]
-        powers = _powers(inputs[pairs.unique()])
-        self.quality_weights = ridge(powers - powers.mean(0), means - means.mean(), len(means) - 1).T
-        self.quality_offset = means.mean() - self.quality_weights @ powers.mean(0)
 
     def forward(self, descriptions: Tensor) -> tuple[Tensor, Tensor]:
         """The standardised inputs (N, I), and the familiarity (N, 1): 1 inside the ellipsoid, fading to 0 outside."""
@@ -47,7 +52,7 @@ class Assessor(nn.Module):
         return standard.clamp(-FARTHEST, FARTHEST), ((radii - 1).relu().square() / -(_FADE**2)).exp()
 
     def quality(self, inputs: Tensor) -> Tensor:
-        """The genuine score (N,) to expect of each image."""
+        """The mean score (N,) to expect of each image's genuine pairs."""
         return F.linear(_powers(inputs), self.quality_weights, self.quality_offset)[:, 0]
 
 

@@ -9,7 +9,7 @@ from qfr_torch.backends.bilinear.assessor import Assessor
 from qfr_torch.backends.bilinear.caution import Fallback
 from qfr_torch.backends.bilinear.fitting import cross_fit
 from qfr_torch.backends.bilinear.network import Network, with_side
-from qfr_torch.backends.bilinear.pooling import TEMPLATE_INPUTS, pool
+from qfr_torch.backends.bilinear.pooling import as_templates, pool
 from qfr_torch.backends.bilinear.projection import IdentityProjection
 from qfr_torch.backends.engine import Engine
 from qfr_torch.backends.evidence import Evidence
@@ -67,7 +67,7 @@ class Bilinear(Backend):
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
         units, directions, descriptions = self._project(embeddings, features)
         inputs, familiarity = self.assessor(descriptions)
-        return self._codes(units, directions, F.pad(inputs, (0, TEMPLATE_INPUTS)), familiarity * self.reliance, side)
+        return self._codes(units, directions, as_templates(inputs), familiarity * self.reliance, side)
 
     def pool(self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side) -> Codes:
         units, directions, descriptions = self._project(embeddings, features)

@@ -39,14 +39,14 @@ class Fallback(nn.Module):
         return vectors, F.linear(vectors, self.centre, self.bias)
 
 
-def line_of(scores: Tensor, genuine: Tensor) -> Line:
-    """The calibration of ``scores`` (T,) with the least Cllr."""
-    return logistic_map(Distribution(scores[genuine]), Distribution(scores[~genuine]))
+def line_of(pairs: PairList) -> Line:
+    """The calibration of ``pairs`` with the least Cllr."""
+    return logistic_map(Distribution(pairs.scores[pairs.genuine]), Distribution(pairs.scores[~pairs.genuine]))
 
 
 def steady_line(pairs: PairList, people: int) -> Line:
     """The calibration of ``pairs``, drawn toward a middling matcher's if only a few ``people`` have genuine ones."""
-    slope, intercept = line_of(pairs.scores, pairs.genuine)
+    slope, intercept = line_of(pairs)
     impostors, doubt = pairs.scores[~pairs.genuine], 1 / (1 + (people / _PRIOR_PEOPLE) ** 2)
     centre, spread = float(impostors.mean()), float(impostors.std(correction=0)) or 1.0
     crossing = (1 - doubt) * -intercept / slope + doubt * (centre + _PRIOR_CROSSING * spread)
@@ -54,11 +54,11 @@ def steady_line(pairs: PairList, people: int) -> Line:
     return slope, -slope * crossing
 
 
-def reliance(raw: PairList, learnt: Tensor, people: Tensor, fmr: float) -> float:
-    """The weight, from 0 to 1, at which the held-out ratios ``learnt`` (T,) are surest to improve on the ``raw`` ones."""
+def reliance(raw: PairList, learnt: PairList, people: Tensor, fmr: float) -> float:
+    """The weight, from 0 to 1, at which held-out ratios ``learnt`` are surest to improve on ``raw`` ones."""
     before = cost(raw.scores, raw.genuine, fmr)
     bounds = {
-        weight: _sure_saving(before - cost(raw.scores.lerp(learnt, weight), raw.genuine, fmr), raw, people)
+        weight: _sure_saving(before - cost(raw.scores.lerp(learnt.scores, weight), raw.genuine, fmr), raw, people)
         for weight in (step / 10 for step in range(11))
     }
     return max(bounds, key=bounds.__getitem__)

@@ -39,7 +39,7 @@ class Ensemble(nn.Module):
 
     def __init__(self, members: int, inputs: int, line: Line) -> None:
         super().__init__()
-        # u starts off zero, where its gradient vanishes.
+        # u starts away from zero, where its gradient would vanish.
         output = F.pad(torch.randn(members, inputs + _HIDDEN, len(_SIGNS)) * 0.03, (2, 0))
         self.hidden_weight = nn.Parameter(torch.randn(members, inputs, _HIDDEN) * 0.5 / inputs**0.5)
         self.hidden_bias = nn.Parameter(torch.randn(members, 1, _HIDDEN) * 0.3)

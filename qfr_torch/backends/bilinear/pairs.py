@@ -17,6 +17,8 @@ from qfr_torch.templates import Templates
 _BLOCK = 128
 _TEMPLATE_PAIRS = 2000
 _LARGEST_TEMPLATE = 8
+_EVEN_SHARE = 0.2
+"""So many of the impostors are drawn evenly, which bounds the weight of any one."""
 
 
 class PairList(NamedTuple):
@@ -27,9 +29,9 @@ class PairList(NamedTuple):
     genuine: Tensor
 
     @staticmethod
-    def of(evidence: Evidence, scores: Tensor) -> PairList:
-        """The pairs of ``evidence``, with these ``scores``."""
-        return PairList(torch.stack([evidence.probes, evidence.gallery], 1), scores, evidence.genuine)
+    def of(evidence: Evidence) -> PairList:
+        """The pairs of ``evidence``, with its matcher's scores."""
+        return PairList(torch.stack([evidence.probes, evidence.gallery], 1), evidence.scores[:, 0], evidence.genuine)
 
     @staticmethod
     def join(lists: Sequence[PairList]) -> PairList:
@@ -39,6 +41,10 @@ class PairList(NamedTuple):
     def pick(self, pairs: Tensor) -> PairList:
         """Only the ``pairs`` given by a mask or by numbers."""
         return PairList(*(column[pairs] for column in self))
+
+    def mapped(self, line: Line) -> PairList:
+        """The same pairs with their scores calibrated by ``line``."""
+        return self._replace(scores=self.scores * line[0] + line[1])
 
 
 def cosines(directions: Tensor, probes: Tensor, gallery: Tensor) -> Tensor:
@@ -95,10 +101,10 @@ def chances(pairs: PairList, line: Line, fmr: float) -> Tensor:
     Nearly all impostors are easy and give no gradient. They are drawn by the gradient that they would give under the
     calibration ``line``, at both of the cost's priors, and weighted back so that the cost stays unbiased.
     """
-    impostors = (pairs.scores * line[0] + line[1])[~pairs.genuine].double()
-    pulls = [(impostors + prior).sigmoid() + 1e-30 for prior in (0, prior_for(fmr))]
-    favour = 0.2 + 0.4 * sum(pull / pull.mean() for pull in pulls)
-    return torch.ones_like(pairs.scores).masked_scatter_(~pairs.genuine, torch.as_tensor(favour).float())
+    impostors = pairs.mapped(line).scores[~pairs.genuine].double()
+    pulls = torch.stack([(impostors + prior).sigmoid() + 1e-30 for prior in (0, prior_for(fmr))])
+    favour = _EVEN_SHARE + (1 - _EVEN_SHARE) * (pulls / pulls.mean(1, keepdim=True)).mean(0)
+    return torch.ones_like(pairs.scores).masked_scatter_(~pairs.genuine, favour.float())
 
 
 def _shuffled(rows: Tensor) -> Tensor:

@@ -8,10 +8,8 @@ from torch import Tensor
 
 from qfr_torch.templates import Templates
 
-TEMPLATE_INPUTS = 2
-"""The inputs that say how a template was made. They are zero for a single image."""
 _SIZE_GAIN, _DISAGREEMENT_GAIN = 2, 4
-"""These bring both to the range of the standardised inputs, with which they share a weight decay."""
+"""These bring a template's own two inputs to the range of the others, with which they share a weight decay."""
 
 
 class Pooled(NamedTuple):
@@ -22,11 +20,19 @@ class Pooled(NamedTuple):
     trust: Tensor
 
 
+def as_templates(inputs: Tensor) -> Tensor:
+    """The inputs (N, I + 2) of single images, as :func:`pool` would give them."""
+    return F.pad(inputs, (0, 2))
+
+
 def pool(directions: Tensor, inputs: Tensor, trust: Tensor, quality: Tensor, templates: Templates) -> Pooled:
     """Pools N images, first into media and then into templates.
 
     A genuine cosine is signal / (signal + noise), so the odds of an image's ``quality`` are its signal-to-noise ratio,
     which is the weight that it deserves. Images that are not trusted count alike.
+
+    A template's inputs are the mean of its images', the chance that two draws from it are different media, and how far
+    its media disagree.
     """
     odds = quality.clamp(0.05, 0.9).logit()[:, None].mul(trust).exp() * templates.weights[:, None].to(trust)
     size, count = directions.shape[1], int(templates.media.max()) + 1

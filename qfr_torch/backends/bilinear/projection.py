@@ -95,9 +95,9 @@ class IdentityProjection(nn.Module):
     The metric's root is the symmetric one. That leaves a direction in the embedding's own coordinates, where it can be
     blended with the embedding itself.
 
-    An image's five traits are the logarithms of its projected length and of the variance of its impostor cosines, and
-    the embedding's position along three ``gauges``: the mean, and the two directions that best predict an image's
-    genuine cosines, across people and within one.
+    An image's six traits are the logarithms of its projected length and of the variance of its impostor cosines; the
+    cosine between its direction and its embedding; and the embedding's position along three ``gauges``: the mean, and
+    the two directions that best predict an image's genuine cosines, across people and within one.
     """
 
     def __init__(self) -> None:
@@ -135,11 +135,11 @@ class IdentityProjection(nn.Module):
         self.gauges, self.gauge_offsets = gauges * readings.gain[:, None], -readings.centre * readings.gain
 
     def forward(self, units: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The unit directions (N, d) and the traits (N, 5) of ``units`` (N, d)."""
+        """The unit directions (N, d) and the traits (N, 6) of ``units`` (N, d)."""
         size = self.weight.shape[1]
         projected = product(units, self.weight).sub_(F.linear(self.expansion(features), self.nuisance, self.offset))
         lengths = projected[:, :size].norm(dim=1, keepdim=True).clamp_min(1e-12)
         projected = projected / lengths
-        variances = projected[:, size:].square().sum(1, keepdim=True) + self.cohort_floor
-        traits = [lengths.log(), variances.log(), F.linear(units, self.gauges, self.gauge_offsets)]
-        return projected[:, :size], torch.cat(traits, 1)
+        directions, variances = projected[:, :size], projected[:, size:].square().sum(1, True) + self.cohort_floor
+        agreements, readings = (directions * units).sum(1, True), F.linear(units, self.gauges, self.gauge_offsets)
+        return directions, torch.cat([lengths.log(), variances.log(), agreements, readings], 1)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-_PENALTIES = torch.logspace(-3, 3, 25, dtype=torch.float64)
+_PENALTIES = [10 ** (step / 4) for step in range(-12, 13)]
 """In units of the inputs' mean sum of squares."""
 _CAUTION = 1.4
 """Plain generalised cross-validation now and then smooths far too little, so each parameter counts as more than one."""
@@ -16,7 +16,7 @@ def ridge(inputs: Tensor, targets: Tensor, freedom: int) -> Tensor:
     """
     energies, axes = torch.linalg.eigh((inputs.T @ inputs).double())
     energies, products = energies.clamp_min(0), axes.T @ (inputs.T @ targets).double()
-    penalties = (energies.mean() + 1e-9) * _PENALTIES[:, None]
+    penalties = (energies.mean() + 1e-9) * energies.new_tensor(_PENALTIES)[:, None]
     damped = energies + penalties
     explained = ((damped + penalties) / damped.square()) @ products.square().sum(1)
     spare = (freedom - _CAUTION * (energies / damped).sum(1)).clamp_min(1e-6)

@@ -1,0 +1,69 @@
+"""Projections that each leave out one part of the people, and the shrinkage that those people favour."""
+
+from dataclasses import replace
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from qfr_torch.backends.base import required
+from qfr_torch.backends.bilinear.caution import line_of
+from qfr_torch.backends.bilinear.pairs import PairList, cosines
+from qfr_torch.backends.bilinear.projection import IdentityProjection, Variation
+from qfr_torch.backends.evidence import Evidence
+from qfr_torch.evaluation.metrics import cllr
+
+_SHRINKAGES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
+_MOST_PAIRS = 12_000
+
+
+def fit_projections(inside: Evidence, parts: Tensor) -> tuple[IdentityProjection, list[IdentityProjection]]:
+    """The projection of all the images, and one without each part, at the shrinkage that suits the pairs ``inside``."""
+    units, features, people = F.normalize(required(inside.embeddings)), inside.features, inside.people
+    masks = [*(parts != part for part in range(int(parts.max()) + 1)), parts >= 0]
+    variations = [Variation.of(units[mask], features[mask], people[mask]) for mask in masks]
+    shrinkage = _choose_shrinkage(variations[:-1], replace(inside.thinned(_MOST_PAIRS), embeddings=units), parts)
+    projections = [IdentityProjection() for _ in masks]
+    for projection, variation, mask in zip(projections, variations, masks, strict=True):
+        directions = projection.fit(variation, shrinkage, units[mask], features[mask])
+        projection.fit_gauges(units[mask], directions, people[mask])
+    return projections[-1], projections[:-1]
+
+
+def project_held_out(projections: list[IdentityProjection], evidence: Evidence, parts: Tensor) -> tuple[Tensor, Tensor]:
+    """The direction (N, d) and the description (N, I) of each image, by the projection that never saw its part."""
+    embeddings, features = required(evidence.embeddings), evidence.features
+    rows = [(parts == part).nonzero()[:, 0] for part in range(len(projections))]
+    found = [each(F.normalize(embeddings[own]), features[own]) for each, own in zip(projections, rows, strict=True)]
+    directions, traits = (torch.cat(pieces)[torch.cat(rows).argsort()] for pieces in zip(*found, strict=True))
+    return directions, torch.cat([features, traits], 1)
+
+
+def _choose_shrinkage(variations: list[Variation], inside: Evidence, parts: Tensor) -> float:
+    """Walks from the middle of the choices for as long as the Cllr of the held-out cosines falls."""
+    paired = torch.isin(torch.arange(len(parts)), torch.cat([inside.probes, inside.gallery]))
+    held = [inside.among(paired & (parts == part)) for part in range(len(variations))]
+    residuals = [
+        variation.residuals(required(own.embeddings), own.features)
+        for variation, own in zip(variations, held, strict=True)
+    ]
+    pairs = PairList.join([PairList.of(own) for own in held])
+
+    @cache
+    def cost_at(choice: int) -> float:
+        scores = torch.cat(
+            [
+                cosines(F.normalize(values @ variation.factor(_SHRINKAGES[choice]).T), own.probes, own.gallery)
+                for variation, values, own in zip(variations, residuals, held, strict=True)
+            ]
+        )
+        projected = pairs._replace(scores=scores)
+        ratios = projected.mapped(line_of(projected)).scores
+        return cllr(ratios[pairs.genuine], ratios[~pairs.genuine])
+
+    choice = len(_SHRINKAGES) // 2
+    for step in (1, -1):
+        while 0 <= choice + step < len(_SHRINKAGES) and cost_at(choice + step) < cost_at(choice):
+            choice += step
+    return _SHRINKAGES[choice]
