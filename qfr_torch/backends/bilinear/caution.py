@@ -11,6 +11,7 @@ from qfr_torch.calibration import logistic_map
 from qfr_torch.codes import unfitted
 from qfr_torch.evaluation.distribution import Distribution
 
+_STANDARD_ERRORS = 1.5
 _PRIOR_PEOPLE = 10
 _PRIOR_SLOPE, _PRIOR_CROSSING = 2.5, 2.0
 """A middling matcher's calibration, in deviations of its impostor scores above their mean."""
@@ -65,7 +66,7 @@ def reliance(raw: PairList, learnt: PairList, people: Tensor, fmr: float) -> flo
 
 
 def _sure_saving(savings: Tensor, pairs: PairList, people: Tensor) -> float:
-    """The sum of both classes' mean ``savings`` (T,), less its standard error.
+    """The sum of both classes' mean ``savings`` (T,), less a margin of standard errors.
 
     Pairs that share a person are not independent, so the variance is summed over people, and widened as Student's is
     when they are few. With three or fewer nothing is sure.
@@ -76,4 +77,4 @@ def _sure_saving(savings: Tensor, pairs: PairList, people: Tensor) -> float:
         deviations = (savings[kind] - savings[kind].mean()) / kind.sum()
         influence.index_add_(0, owners[kind, :sides].flatten(), deviations.repeat_interleave(sides))
     count = len(owners[pairs.genuine].unique())
-    return saving - float(influence.norm()) * (count / (count - 3)) ** 0.5 if count > 3 else 0.0
+    return saving - _STANDARD_ERRORS * float(influence.norm()) * (count / (count - 3)) ** 0.5 if count > 3 else 0.0

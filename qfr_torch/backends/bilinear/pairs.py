@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from qfr_torch.backends.bilinear.network import Line
-from qfr_torch.backends.bilinear.objective import prior_for
+from qfr_torch.backends.bilinear.objective import priors_for
 from qfr_torch.backends.evidence import Evidence
 from qfr_torch.templates import Templates
 
@@ -102,7 +102,7 @@ def chances(pairs: PairList, line: Line, fmr: float) -> Tensor:
     calibration ``line``, at both of the cost's priors, and weighted back so that the cost stays unbiased.
     """
     impostors = pairs.mapped(line).scores[~pairs.genuine].double()
-    pulls = torch.stack([(impostors + prior).sigmoid() + 1e-30 for prior in (0, prior_for(fmr))])
+    pulls = torch.stack([(impostors + prior).sigmoid() + 1e-30 for prior in priors_for(fmr)])
     favour = _EVEN_SHARE + (1 - _EVEN_SHARE) * (pulls / pulls.mean(1, keepdim=True)).mean(0)
     return torch.ones_like(pairs.scores).masked_scatter_(~pairs.genuine, favour.float())
 
