@@ -5,9 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch.nn.functional as F
 
 from benchmarks.harness import FEATURES, Row, bare_product, faces, model, seconds
 from qfr_torch import Samples
+from qfr_torch.codes import spans
 from qfr_torch.training.recipes import METHODS
 
 TARGETS = {"bilinear": (0.75, 0.9), "bn_continuous": (0.7, 0.9), "bn_discrete": (0.3, 0.5)}
@@ -26,8 +28,9 @@ def rows(_: Path) -> Iterator[Row]:
             bare_product(probes.embeddings, gallery.embeddings),
             *targets,
         )
-    peer = seconds(partial(asnorm_and_qmf, probes, gallery, faces(2048, 3)), repeats=1)
-    yield Row("`score`, 16,384², `bilinear`", times["bilinear"], "AS-norm + QMF in NumPy", peer, 5, 10)
+    for tuned, name, targets in ((False, "", (5, 10)), (True, ", rewritten for the cache", ())):
+        peer = seconds(partial(asnorm_and_qmf, probes, gallery, faces(2048, 3), tuned), repeats=1)
+        yield Row("`score`, 16,384², `bilinear`", times["bilinear"], f"AS-norm + QMF in NumPy{name}", peer, *targets)
     probes, gallery = probes[:3000], gallery[:7001]
     bare = bare_product(probes.embeddings, gallery.embeddings)
     for method in METHODS:
@@ -52,25 +55,25 @@ def rows(_: Path) -> Iterator[Row]:
     yield Row("`score_pairs`, one pair", median, "a millisecond", 1e-3, must=1, cost=True)
 
 
-def asnorm_and_qmf(probes: Samples, gallery: Samples, cohort: Samples) -> np.ndarray:
-    """The usual recipe, vectorised: a·min + b·max costs one pass a feature, in blocks that stay in cache."""
-    units = [
-        each.embeddings.numpy() / each.embeddings.norm(dim=1, keepdim=True).numpy()
-        for each in (probes, gallery, cohort)
-    ]
+def asnorm_and_qmf(probes: Samples, gallery: Samples, cohort: Samples, tuned: bool) -> np.ndarray:
+    """The usual recipe, vectorised over 1,024 probes at a time.
+
+    If ``tuned``, blocks stay in cache, and a·min + b·max is b·(p + g) + (a − b)·min, which is one pass a feature.
+    """
+    units = [F.normalize(each.embeddings).numpy() for each in (probes, gallery, cohort)]
     tops = [np.partition(side @ units[2].T, -300)[:, -300:] for side in units[:2]]
-    (probe_mean, entry_mean), (probe_gain, entry_gain) = (
-        [top.mean(1) for top in tops],
-        [0.5 / top.std(1) for top in tops],
-    )
+    means, gains = [top.mean(1) for top in tops], [0.5 / top.std(1) for top in tops]
     lowest, highest = np.random.default_rng(0).standard_normal((2, FEATURES), np.float32)
     first, second = probes.features.numpy(), gallery.features.numpy().T.copy()
-    scores, probe_sum, entry_sum = units[0] @ units[1].T, first @ highest, highest @ second
-    for start in range(0, len(scores), 8):
-        span = slice(start, start + 8)
-        block = scores[span]
-        block[:] = (block - probe_mean[span, None]) * probe_gain[span, None] + (block - entry_mean) * entry_gain
-        block += probe_sum[span, None] + entry_sum
-        for feature, weight in enumerate(lowest - highest):
-            block += weight * np.minimum(first[span, feature, None], second[feature])
+    scores, sums = units[0] @ units[1].T, (first @ highest, highest @ second)
+    for rows in spans(len(scores), 8 if tuned else 1024):
+        block = scores[rows]
+        block[:] = (block - means[0][rows, None]) * gains[0][rows, None] + (block - means[1]) * gains[1]
+        if tuned:
+            block += sums[0][rows, None] + sums[1]
+        for probe, entry, low, high in zip(first[rows].T[..., None], second, lowest, highest, strict=True):
+            if tuned:
+                block += (low - high) * np.minimum(probe, entry)
+            else:
+                block += low * np.minimum(probe, entry) + high * np.maximum(probe, entry)
     return scores

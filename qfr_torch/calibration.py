@@ -51,9 +51,9 @@ class Calibration(nn.Module):
         """How many impostor pairs the thresholds rest on."""
         return int(self.false_matches[-1]) if len(self.false_matches) else 0
 
-    def forward(self, scores: Tensor) -> Tensor:
-        """Calibrates ``scores``."""
-        return torch.addcmul(self.shift, scores, self.scale)
+    def forward(self, scores: Tensor, out: Tensor | None = None) -> Tensor:
+        """Calibrates ``scores``, into ``out`` if that is given."""
+        return torch.mul(scores, self.scale, out=out).add_(self.shift)
 
     def fold(self, vectors: Tensor, side: Side) -> Tensor:
         """``vectors`` (N, d) as (N, d + 1), whose inner products are calibrated."""

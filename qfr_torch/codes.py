@@ -1,9 +1,11 @@
 """What the stages pass to each other: tensors with one row an image, and pairs of them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -24,6 +26,29 @@ def take(codes: Codes, rows: slice | Tensor) -> Codes:
 def join(parts: Sequence[Codes]) -> Codes:
     """The rows of ``parts`` one after another."""
     return parts[0] if len(parts) == 1 else {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
+
+
+def fill(parts: Iterable[Codes], count: int) -> Codes:
+    """:func:`join` for ``count`` rows in all, without ever holding the parts and the whole at once."""
+    whole: Codes = {}
+    start = 0
+    for part in parts:
+        stop = start + len(next(iter(part.values())))
+        if stop - start == count:
+            return part
+        whole = whole or {key: allocate((count, *code.shape[1:]), code) for key, code in part.items()}
+        for key, code in part.items():
+            whole[key][start:stop] = code
+        start = stop
+    return whole
+
+
+def allocate(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """An empty tensor of the type and on the device of ``like``."""
+    if like.is_cpu:
+        # NumPy asks the kernel for huge pages, which makes filling a large tensor several times cheaper.
+        return torch.from_numpy(np.empty(math.prod(shape) * like.element_size(), np.uint8)).view(like.dtype).view(shape)
+    return like.new_empty(shape)
 
 
 def spans(count: int, step: int, start: int = 0) -> list[slice]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from qfr_torch.calibration import Calibration
-from qfr_torch.codes import Codes, Pairs, Side, join, spans, take
+from qfr_torch.codes import Codes, Pairs, Side, fill, spans, take
 from qfr_torch.errors import InputError
 from qfr_torch.matchers import Matcher
 from qfr_torch.matchers.client_thresholds import ClientThresholds, hold_out
@@ -118,7 +118,8 @@ class Pipeline(nn.Module):
         if samples.templates is not None:
             return self._encode_templates(samples, side)
         batches = self.batches(samples)
-        return join([self.encode_columns(each, len(failed), side) | {"failed": failed} for each, failed in batches])
+        parts = (self.encode_columns(each, len(failed), side) | {"failed": failed} for each, failed in batches)
+        return fill(parts, len(samples))
 
     def prepare(self, gallery: Codes, clients: bool, subjects: np.ndarray | None) -> tuple[Stack, Stack]:
         """The stack of an encoded gallery, and each matcher's context. ``clients`` are all different people."""
@@ -158,15 +159,18 @@ class Pipeline(nn.Module):
             scores.append(score if self.client_thresholds is None else score - pairs.entry("threshold"))
         return scores
 
-    def compare(self, tile: Tile, given: Tensor | None = None) -> Tensor:
-        """The final scores of ``tile``, which are NaN beside a failure to acquire."""
+    def compare(self, tile: Tile, given: Tensor | None = None, out: Tensor | None = None) -> Tensor:
+        """The final scores of ``tile``, in ``out`` if that is given. They are NaN beside a failure to acquire."""
         pairs = tile.pairs(0)
         scores = self.backend.compare(self.match(tile, given), pairs)
         if self.calibrated and not self.backend.inner_product:
-            scores = self.calibration(scores).to(self.like.dtype)
-        if "failed" in pairs.probes:
-            scores = scores.masked_fill(pairs.probe("failed"), torch.nan)
-        return scores.masked_fill(pairs.entry("failed"), torch.nan) if "failed" in pairs.gallery else scores
+            scores = self.calibration(scores.to(self.like), out)
+        elif out is not None:
+            scores = out.copy_(scores)
+        for codes, side in ((pairs.probes, pairs.probe), (pairs.gallery, pairs.entry)):
+            if "failed" in codes:
+                scores = torch.where(side("failed"), scores.new_full((), torch.nan), scores, out=out)
+        return scores
 
     def _finish(self, codes: Codes, embeddings: Tensor | None, side: Side) -> Codes:
         if not self.backend.inner_product:

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from qfr_torch import checkpoint
 from qfr_torch.backends.inference import Inference
 from qfr_torch.backends.network import Network
-from qfr_torch.codes import Codes, Side, take
+from qfr_torch.codes import Codes, Side, allocate, take
 from qfr_torch.comparisons import Comparisons
 from qfr_torch.data.names import locate
 from qfr_torch.errors import InputError
@@ -55,9 +54,9 @@ class Verifier(TiledPipeline):
     def score(self, probes: Samples, gallery: Samples | Gallery) -> Tensor:
         """The score (P, G) of every probe against every gallery entry."""
         codes = self.admit(probes, "probe")
-        scores = _allocate((len(codes["failed"]), entries_in(gallery)), self.like)
+        scores = allocate((len(codes["failed"]), entries_in(gallery)), self.like)
         for tile in self.tiles(codes, gallery):
-            scores[tile.rows, tile.columns] = self.compare(tile)
+            self.compare(tile, out=scores[tile.rows, tile.columns])
         return scores
 
     @torch.no_grad()
@@ -121,7 +120,7 @@ class Verifier(TiledPipeline):
         probes, entries = (self._named(side, samples) for side in (comparisons.probes, comparisons.gallery))
         codes, gallery, given = self.admit(probes, "probe"), self.gallery_of(entries), comparisons.scores
         if given.ndim == 3:
-            scores = given.new_empty(given.shape[1:])
+            scores = allocate(given.shape[1:], given)
             for tile in self.tiles(codes, gallery):
                 scores[tile.rows, tile.columns] = self.compare(tile, given)
         else:
@@ -266,10 +265,3 @@ class Verifier(TiledPipeline):
 def entries_in(gallery: Samples | Gallery) -> int:
     """How many columns of scores a gallery has."""
     return len(template_rows(gallery) if isinstance(gallery, Samples) else gallery)
-
-
-def _allocate(shape: tuple[int, int], like: Tensor) -> Tensor:
-    if like.is_cpu:
-        # NumPy asks the kernel for huge pages, which makes filling a large result several times cheaper.
-        return torch.from_numpy(np.empty(shape, like.numpy().dtype))
-    return like.new_empty(shape)

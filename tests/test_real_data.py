@@ -2,7 +2,12 @@
 
 import shutil
 
+import faiss
+import numpy as np
 import pytest
+from torch.nn.functional import normalize
+
+from qfr_torch import Samples, fit
 
 PAPER_2 = "methods=[euclidean,nc,gd,ggd,agd,gated,fused]"
 
@@ -88,3 +93,24 @@ def test_photos_without_landmarks_are_embedded_trained_on_and_verified(qfr, real
     verify = "verify", "checkpoint=run/model.pt", detector, "probe=photos/01-1m.jpg"
     assert "no match" not in qfr(*verify, "gallery=photos/01-2m.jpg")
     assert "no match" in qfr(*verify, "gallery=photos/02-1m.jpg")
+
+
+def test_a_watch_list_misses_fewer_and_keeps_its_false_positive_rate(evaluate, real_data):
+    figures = evaluate(f"data.path={real_data / 'lfw_mixed.npz'}", "methods=[raw,bilinear]")
+    raw, ours = (figures[name]["identification"] for name in ("raw", "bilinear"))
+    assert ours["fnir_at_fpir"]["0.01"] <= 0.75 * raw["fnir_at_fpir"]["0.01"]
+    assert 0.025 <= ours["fpir_reached"]["0.05"] <= 0.075
+
+
+def test_reranking_a_cosine_index_keeps_the_correct_first_hits(real_data):
+    samples = Samples.load(real_data / "lfw_mixed.npz")
+    verifier, unseen = fit(samples[samples.folds < "2"]), samples[samples.folds >= "2"]
+    enrolled = np.isin(np.arange(len(unseen)), np.unique(unseen.subjects, return_index=True)[1])
+    probes, gallery, index = unseen[~enrolled], unseen[enrolled], faiss.IndexFlatIP(128)
+    index.add(normalize(gallery.embeddings.float()).numpy())
+    candidates = index.search(normalize(probes.embeddings.float()).numpy(), 100)[1]
+    exact, reranked = (
+        verifier.search(probes, gallery, k=1)[1][:, 0],
+        verifier.rerank(probes, gallery, candidates)[1][:, 0],
+    )
+    assert (exact == reranked)[gallery.subjects[exact] == probes.subjects].double().mean() >= 0.99

@@ -7,13 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from qfr_torch.backends.base import Context
-from qfr_torch.backends.cpds import GaussianQuality, LinearScore
+from qfr_torch.backends.cpds import GaussianQuality, LinearScore, parabola
 from qfr_torch.backends.inference import Inference, condition_qualities, gaussian_ratio
 from qfr_torch.backends.network import Cases, Network
 from qfr_torch.codes import Codes, Pairs, Side
 from qfr_torch.scoring.kernel import Kernel
 
-_KERNEL = Kernel(gaussian_ratio, break_even=2e8)
+_KERNEL = Kernel(gaussian_ratio, break_even=2e9)
 
 
 class ContinuousNetwork(Network):
@@ -68,7 +68,7 @@ class ContinuousNetwork(Network):
         slopes = self.score_cpd.coefficients()[:, 1:]
         variance = (2 * self.score_cpd.log_deviations).exp() + slopes.square() @ self._variances()
         expected = pairs.probe("expected"), pairs.entry("expected")
-        return _KERNEL(pairs.job, scores[0], *expected, variance.sqrt() / self.scale.gain, self.lowest)
+        return _KERNEL(pairs.job, scores[0], *expected, parabola(variance.sqrt() / self.scale.gain), self.lowest)
 
     def infer(self, scores: Tensor, probe_features: Tensor, gallery_features: Tensor) -> Inference:
         prior = self._predicted(probe_features, gallery_features)

@@ -1,12 +1,13 @@
 """The Bayesian network with discrete qualities."""
 
+import math
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from qfr_torch.backends.base import Context
-from qfr_torch.backends.cpds import SoftmaxQuality, TabularScore
+from qfr_torch.backends.cpds import SoftmaxQuality, TabularScore, parabola
 from qfr_torch.backends.inference import Inference, infer_states, mixture_ratio
 from qfr_torch.backends.network import Cases, Network
 from qfr_torch.codes import SIDES, Codes, Pairs, Side
@@ -16,7 +17,10 @@ from qfr_torch.scoring.kernel import Kernel
 _MOST_STATES = 16
 _LEAST_CHANCE = 1e-15
 """Keeps the product of two states' probabilities within float32."""
-_KERNEL = Kernel(mixture_ratio, break_even=2e8)
+_KERNEL = Kernel(mixture_ratio, break_even=2e9)
+_MOST_COMPILED_STATES = 4
+"""The time to compile grows far faster than the unrolled sum does."""
+_EAGER_KERNEL = Kernel(mixture_ratio, break_even=math.inf)
 
 
 class DiscreteNetwork(Network):
@@ -72,9 +76,10 @@ class DiscreteNetwork(Network):
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
         mean, deviation = self.score_cpd.gaussians()
         unit = 1 / self.scale.gain
-        gaussians = mean * unit + self.scale.centre, deviation * unit
+        gaussians = mean * unit + self.scale.centre, parabola(deviation * unit)
         states = pairs.probe("states"), pairs.entry("states")
-        return _KERNEL(pairs.job, scores[0], *states, *gaussians, self.lowest, self.tied)
+        kernel = _KERNEL if self.states <= _MOST_COMPILED_STATES else _EAGER_KERNEL
+        return kernel(pairs.job, scores[0], *states, *gaussians, self.lowest, self.tied)
 
     def infer(self, scores: Tensor, probe_features: Tensor, gallery_features: Tensor) -> Inference:
         states = self._log_states(probe_features, "probe").T[:, None] + self._log_states(gallery_features, "gallery").T

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from qfr_torch.backends.cpds import log_normal
+from qfr_torch.backends.cpds import log_normal, on_parabola
 
 
 class Inference(NamedTuple):
@@ -42,10 +42,11 @@ def infer_states(log_likelihood: Tensor, log_prior: Tensor) -> Inference:
 
 
 def mixture_ratio(
-    scores: Tensor, probe: Tensor, gallery: Tensor, mean: Tensor, deviation: Tensor, lowest: Tensor, tied: bool
+    scores: Tensor, probe: Tensor, gallery: Tensor, mean: Tensor, shape: Tensor, lowest: Tensor, tied: bool
 ) -> Tensor:
     """The log-likelihood ratio of ``scores``, given the probabilities (K, ...) of each side's states.
 
+    ``mean`` (2, K, K) and the :func:`parabola` ``shape`` are the score's Gaussians, and lower scores count as ``lowest``.
     The sums are unrolled, so that no K × K axis is ever stored, and ``tied`` states share their Gaussian.
     """
     states = range(len(probe))
@@ -58,17 +59,17 @@ def mixture_ratio(
     scores = torch.maximum(scores, lowest)
     peaks, totals = [], []
     for match in (0, 1):
-        densities = [log_normal(scores, mean[match, i, j], deviation[match, i, j]) for i, j in cells]
+        densities = [on_parabola(scores - mean[match, i, j], shape[:, match, i, j]) for i, j in cells]
         peaks.append(reduce(torch.maximum, densities))
         terms = [weight * (density - peaks[-1]).exp() for weight, density in zip(weights, densities, strict=True)]
         totals.append(reduce(torch.add, terms))
     return peaks[1] - peaks[0] + (totals[1] / totals[0]).log()
 
 
-def gaussian_ratio(scores: Tensor, probe: Tensor, gallery: Tensor, deviation: Tensor, lowest: Tensor) -> Tensor:
+def gaussian_ratio(scores: Tensor, probe: Tensor, gallery: Tensor, shape: Tensor, lowest: Tensor) -> Tensor:
     """The log-likelihood ratio where each class's score is Gaussian, with the mean ``probe + gallery`` (2, ...)."""
     scores = torch.maximum(scores, lowest)
-    impostor, genuine = (log_normal(scores - probe[match], gallery[match], deviation[match]) for match in (0, 1))
+    impostor, genuine = (on_parabola(scores - probe[match] - gallery[match], shape[:, match]) for match in (0, 1))
     return genuine - impostor
 
 

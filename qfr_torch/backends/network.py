@@ -124,7 +124,7 @@ class Network(Backend):
         """The training cases in ``evidence``."""
         hidden = torch.full((len(evidence.people),), torch.nan, dtype=torch.float64)
         labels = self.label(separated_qualities(evidence)) if self.supervised else hidden
-        evidence = evidence.thinned(max(10_000, 10 * len(labels)))
+        evidence = evidence.thinned(max(10_000, 4 * len(labels)))
         rows, scores = torch.stack([evidence.probes, evidence.gallery]), self.scale(evidence.scores[:, 0].double())
         weights = evidence.weights * len(labels) / 2
         return Cases(evidence.features.double(), labels, rows, scores, evidence.genuine.double(), weights)

@@ -2,10 +2,9 @@
 
 from typing import ClassVar
 
-import torch
 from torch import Tensor, nn
 
-from qfr_torch.codes import Codes, Pairs, spans, take
+from qfr_torch.codes import Codes, Pairs, allocate, spans, take
 
 _ROWS_AT_ONCE = 2**22
 
@@ -42,7 +41,7 @@ class Matcher(nn.Module):
         """Scores ``probes`` (P, d) against the clients' templates in ``gallery`` (G, d), giving (P, G)."""
         entries, context = self.prepare(gallery, clients=True)
         codes = self.encode(probes, context)
-        scores = torch.empty(len(probes), len(gallery), dtype=probes.dtype, device=probes.device)
+        scores = allocate((len(probes), len(gallery)), probes)
         for rows in row_blocks(len(probes), len(gallery)):
             scores[rows] = self.compare(Pairs(take(codes, rows), entries, crossed=True))
         return scores

@@ -1,6 +1,7 @@
 """Running a per-pair formula as one fused kernel, when the job repays compiling it."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,16 +13,19 @@ from qfr_torch.codes import spans
 log = logging.getLogger(__name__)
 
 _CACHE_SIZED = 2**17
+_ONE_LOOP: dict[str, Any] = {f"realize_{count}_threshold": 1000 for count in ("opcount", "reads", "acc_reads")}
+"""By default the compiler stores each much-used term as a whole tile, which halves the speed."""
 
 
 class Kernel:
     """``formula(scores, probe, gallery, *constants)``, compiled for large jobs and run in cache for the others.
 
-    ``probe`` and ``gallery`` are (..., P, 1) and (..., 1, G) beside ``scores`` (P, G). Where compiling fails, as it does
-    without a C++ compiler, the same formula goes on running eagerly.
+    ``probe`` and ``gallery`` are (..., P, 1) and (..., 1, G) beside ``scores`` (P, G). Where compiling fails, as it
+    does without a C++ compiler, the same formula goes on running eagerly.
 
     Args:
-        break_even: The number of pairs, in one job or in all so far, whose eager time matches the time to compile.
+        break_even: The number of pairs whose eager time matches the time to compile. A job that large is compiled, and
+            so is any that follows a tenth as many pairs, since a process that comes back for more will likely go on.
     """
 
     def __init__(self, formula: Callable[..., Tensor], break_even: float) -> None:
@@ -33,13 +37,13 @@ class Kernel:
         if scores.ndim == 1 or scores.numel() <= _CACHE_SIZED or torch.is_grad_enabled():
             return self.formula(scores, probe, gallery, *constants)
         self._seen += scores.numel()
-        if max(job, self._seen) >= self.break_even:
+        if job >= self.break_even or self._seen > max(job, self.break_even / 10):
             try:
-                self._compiled = self._compiled or torch.compile(self.formula, dynamic=True)
+                self._compiled = self._compiled or torch.compile(self.formula, dynamic=True, options=_ONE_LOOP)
                 return self._compiled(scores, probe, gallery, *constants)
             except torch._dynamo.exc.TorchDynamoException as error:
                 log.info("Scoring without torch.compile: %s", str(error).partition("\n")[0])
-                self.break_even = float("inf")
+                self.break_even = math.inf
         if not scores.is_cpu:
             return self.formula(scores, probe, gallery, *constants)
         result = torch.empty_like(scores)
