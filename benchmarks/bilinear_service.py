@@ -85,9 +85,9 @@ def changed(pack: str, change: Callable[[Samples], Samples], tests_too: bool = T
     return judge([fit(change(each)) for each in trainings], [change(each) if tests_too else each for each in tests])
 
 
-def places(samples: Samples) -> np.ndarray:
+def places(samples: Samples, seed: int = 0) -> np.ndarray:
     """Each image's place in a random order of its person's images."""
-    order = np.lexsort((np.random.default_rng(0).random(len(samples)), samples.subjects))
+    order = np.lexsort((np.random.default_rng(seed).random(len(samples)), samples.subjects))
     return (np.arange(len(samples)) - np.searchsorted(samples.subjects[order], samples.subjects[order]))[
         order.argsort()
     ]
@@ -110,8 +110,8 @@ def with_roles(samples: Samples) -> Samples:
     return samples.replace(roles=["enrol" if int(name[-2:]) < 10 else "probe" for name in samples.names])
 
 
-def in_threes(samples: Samples) -> Samples:
-    templates = np.char.add(samples.subjects, np.char.mod("/%d", places(samples) // 3))
+def in_threes(samples: Samples, seed: int) -> Samples:
+    templates = np.char.add(samples.subjects, np.char.mod("/%d", places(samples, seed) // 3))
     _, index, sizes = np.unique(templates, return_inverse=True, return_counts=True)
     return samples.replace(templates=templates)[sizes[index] == 3]
 
@@ -163,11 +163,12 @@ def discarding() -> Rows:
 
 
 def templates() -> Rows:
-    """Templates of three images"""
+    """Templates of three images, over ten random groupings"""
     yield ["pack", "EER of the mean embedding, in %", "EER, in %", "ratio", "Cllr", "minimum"]
     for pack in ("cfp", "yaleb"):
-        tests = [in_threes(test) for test in folds(pack)[1]]
-        raw, found = judge(models(pack, "raw"), tests), judge(models(pack), tests)
+        # One grouping of CFP leaves so few errors that its EER is that of a handful of pairs.
+        tests = [in_threes(test, seed) for seed in range(10) for test in folds(pack)[1]]
+        raw, found = judge(models(pack, "raw") * 10, tests), judge(models(pack) * 10, tests)
         yield [pack, 100 * raw.eer, 100 * found.eer, found.eer / raw.eer, *found.costs]
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from qfr_torch.backends import Backend, Bilinear
 from qfr_torch.backends.base import required
-from qfr_torch.backends.bilinear.transfer import guess_people, is_at_home, transfer
+from qfr_torch.backends.bilinear.transfer import guess_people, has_drifted, transfer
 from qfr_torch.calibration import Calibration
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.errors import InputError
@@ -96,8 +96,8 @@ def _clearly_better(first: Verifier, second: Verifier, trials: Trials) -> bool:
 
 def _adapt_with_labels(verifier: Verifier, trials: Trials, seed: int) -> None:
     trials = trials.by_image() if verifier.backend.pools else trials
-    parts = divide_people(trials, verifier.backend.most_parts, seed)
-    held_out = _move(verifier, trials, trials.persons, parts)
+    parts = torch.stack(divide_people(trials, verifier.backend.most_parts, seed)).int().argmax(0)
+    held_out = _move(verifier, trials.samples, trials.persons, parts)
     verifier.calibration = calibration = Calibration()
     genuine, impostor = _held_out_scores(verifier, held_out, trials, parts, seed)
     calibration.fit(genuine, impostor, verifier.calibrated)
@@ -114,45 +114,44 @@ def _adapt_without_labels(verifier: Verifier, samples: Samples, seed: int) -> No
         raise InputError(f"adapting without labels needs {_FEWEST_UNLABELLED} usable images, and has {len(usable)}")
     chosen = usable[torch.randperm(len(usable), generator=torch.Generator().manual_seed(seed))[:_MOST_UNLABELLED]]
     trials = define_trials(samples[chosen].replace(subjects=chosen, templates=None, groups=None))
-    people = guess_people(cast(Bilinear, verifier.backend), *_describe(verifier, trials.samples), _local(verifier))
     # Parts are dealt by image. By person they would hold several times the share of genuine pairs, which hide the tail.
-    dealt = deal(trials.persons, verifier.backend.most_parts, seed)
-    parts = [dealt == part for part in dealt.unique()]
-    held_out = _move(verifier, trials, people, parts)
+    parts = deal(trials.persons, verifier.backend.most_parts, seed)
+    held_out = _move(verifier, trials.samples, None, parts)
     verifier.calibration.fit_thresholds(impostors_in(_held_out_scores(verifier, held_out, trials, parts, seed)[1]))
     verifier.held_out = {}
 
 
-def _move(verifier: Verifier, trials: Trials, people: Tensor, parts: list[Tensor]) -> list[Backend]:
-    """Moves the back end to the images of ``trials``, if it can and should; returns it as moved without each part."""
-    source, local = cast(Bilinear, verifier.backend), _local(verifier)
+def _move(verifier: Verifier, samples: Samples, people: Tensor | None, parts: Tensor) -> Sequence[Backend]:
+    """Moves the back end to ``samples``, if it can and should, and returns it as moved without each part."""
+    source, unmoved = cast(Bilinear, verifier.backend), [verifier.backend] * len(parts.unique())
     if not _has_projection(verifier):
-        return [source] * len(parts)
-    embeddings, features = _describe(verifier, trials.samples)
-    if is_at_home(source, embeddings, features):
-        return [source] * len(parts)
-    verifier.backend = transfer(source, embeddings, features, people, local)
-    return [transfer(source, embeddings[~part], features[~part], people[~part], local) for part in parts]
-
-
-def _describe(verifier: Verifier, samples: Samples) -> tuple[Tensor, Tensor]:
-    embeddings, features = verifier.describe(verifier.read(samples)[0], len(samples))
-    return required(embeddings), features
-
-
-def _local(verifier: Verifier) -> list[int]:
-    """The numbers of the features that are measured on the photo, and so mean another thing with another camera."""
+        return unmoved
+    description = verifier.describe(verifier.read(samples)[0], len(samples))
+    images = required(description.embeddings), description.features
+    # With photos of the training kind, moving could only lose what labels taught the model.
+    if not has_drifted(source, *images) and _keeps_its_rate(verifier, samples):
+        return unmoved
     names = verifier.features.names(verifier.signature.measures)
-    return [number for number, name in enumerate(names) if name != "log_norm"]
+    local = [number for number, name in enumerate(names) if name != "log_norm"]
+    people = guess_people(source, *images, parts, local) if people is None else people
+    verifier.backend, held_out = transfer(source, *images, people, parts, local)
+    return held_out
+
+
+def _keeps_its_rate(verifier: Verifier, samples: Samples) -> bool:
+    """Whether the threshold for an FMR of a tenth about holds. That rate is too high for unknown repeats to matter."""
+    few = samples[:: -(-len(samples) // 1024)]
+    scores = verifier.score(few, few)[np.not_equal.outer(few.column("subjects"), few.column("subjects"))]
+    return verifier.calibration.supports(0.1) and bool((scores >= verifier.threshold(0.1)).float().mean() < 0.13)
 
 
 def _held_out_scores(
-    verifier: Verifier, backends: Sequence[Backend], trials: Trials, parts: list[Tensor], seed: int
+    verifier: Verifier, backends: Sequence[Backend], trials: Trials, parts: Tensor, seed: int
 ) -> tuple[Distribution, Distribution]:
     """The genuine and the impostor scores inside the ``parts``, each by its own back end."""
     model, scored = deepcopy(verifier), []
-    for backend, part in zip(backends, parts, strict=True):
-        model.backend, own = backend, capped(trials.among(part), seed)
+    for part, backend in enumerate(backends):
+        model.backend, own = backend, capped(trials.among(parts == part), seed)
         if len(own):
             scored.append(Scorer(model, own).distributions(own))
     genuine, impostor = (Distribution.pool(side) for side in zip(*scored, strict=True))

@@ -11,8 +11,8 @@ from qfr_torch.codes import unfitted
 from qfr_torch.moments import Standardiser, covariance, group_means, inverse_root
 
 _FAMILIAR_SHARE = 0.99
-_FADE = 1.5
-"""Familiarity falls to 1/e so many radii beyond the edge. A steeper fall hurts the poorest familiar images."""
+_FADE = 1.2
+"""Familiarity falls to 1/e so many radii beyond the edge. It starts gently, to spare poor images of the same kind."""
 _BLUR = 0.1
 """Added to every variance, lest a slight break in the correlation of two inputs make an image strange."""
 
@@ -49,7 +49,7 @@ class Assessor(nn.Module):
         """The standardised inputs (N, I), and the familiarity (N, 1): 1 inside the ellipsoid, fading to 0 outside."""
         standard = self.standardiser(descriptions)
         radii = F.linear(standard, self.whitening, self.whitened_offset).norm(dim=1, keepdim=True)
-        return standard.clamp(-FARTHEST, FARTHEST), ((radii - 1).relu().square() / -(_FADE**2)).exp()
+        return standard.clamp(-FARTHEST, FARTHEST), ((radii - 1).relu().pow(3) / -(_FADE**3)).exp()
 
     def quality(self, inputs: Tensor) -> Tensor:
         """The mean score (N,) to expect of each image's genuine pairs."""

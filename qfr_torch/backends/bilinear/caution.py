@@ -11,8 +11,9 @@ from qfr_torch.calibration import logistic_map
 from qfr_torch.codes import unfitted
 from qfr_torch.evaluation.distribution import Distribution
 
-_STANDARD_ERRORS = 1.5
-_PRIOR_PEOPLE = 10
+_STANDARD_ERRORS = 2
+_ENOUGH_PEOPLE = 25
+"""With fewer, the standard errors and the calibration are themselves too uncertain to be taken at their word."""
 _PRIOR_SLOPE, _PRIOR_CROSSING = 2.5, 2.0
 """A middling matcher's calibration, in deviations of its impostor scores above their mean."""
 
@@ -48,7 +49,7 @@ def line_of(pairs: PairList) -> Line:
 def steady_line(pairs: PairList, people: int) -> Line:
     """The calibration of ``pairs``, drawn toward a middling matcher's if only a few ``people`` have genuine ones."""
     slope, intercept = line_of(pairs)
-    impostors, doubt = pairs.scores[~pairs.genuine], 1 / (1 + (people / _PRIOR_PEOPLE) ** 2)
+    impostors, doubt = pairs.scores[~pairs.genuine], max(0.0, 1 - people / _ENOUGH_PEOPLE)
     centre, spread = float(impostors.mean()), float(impostors.std(correction=0)) or 1.0
     crossing = (1 - doubt) * -intercept / slope + doubt * (centre + _PRIOR_CROSSING * spread)
     slope = slope ** (1 - doubt) * (_PRIOR_SLOPE / spread) ** doubt
@@ -56,17 +57,18 @@ def steady_line(pairs: PairList, people: int) -> Line:
 
 
 def reliance(raw: PairList, learnt: PairList, people: Tensor, fmr: float) -> float:
-    """The weight, from 0 to 1, at which held-out ratios ``learnt`` are surest to improve on ``raw`` ones."""
+    """The weight, from 0 to 1, at which held-out ratios ``learnt`` surely save the most cost over ``raw`` ones."""
     before = cost(raw.scores, raw.genuine, fmr)
-    bounds = {
+    most = min(1.0, len(people[raw.rows[raw.genuine]].unique()) / _ENOUGH_PEOPLE)
+    savings = {
         weight: _sure_saving(before - cost(raw.scores.lerp(learnt.scores, weight), raw.genuine, fmr), raw, people)
-        for weight in (step / 10 for step in range(11))
+        for weight in (most * step / 10 for step in range(11))
     }
-    return max(bounds, key=bounds.__getitem__)
+    return max(savings, key=savings.__getitem__)
 
 
 def _sure_saving(savings: Tensor, pairs: PairList, people: Tensor) -> float:
-    """The sum of both classes' mean ``savings`` (T,), less a margin of standard errors.
+    """The sum of both classes' mean ``savings`` (T,), or zero if that is within two standard errors of it.
 
     Pairs that share a person are not independent, so the variance is summed over people, and widened as Student's is
     when they are few. With three or fewer nothing is sure.
@@ -77,4 +79,5 @@ def _sure_saving(savings: Tensor, pairs: PairList, people: Tensor) -> float:
         deviations = (savings[kind] - savings[kind].mean()) / kind.sum()
         influence.index_add_(0, owners[kind, :sides].flatten(), deviations.repeat_interleave(sides))
     count = len(owners[pairs.genuine].unique())
-    return saving - _STANDARD_ERRORS * float(influence.norm()) * (count / (count - 3)) ** 0.5 if count > 3 else 0.0
+    sure = count > 3 and saving > _STANDARD_ERRORS * float(influence.norm()) * (count / (count - 3)) ** 0.5
+    return saving if sure else 0.0

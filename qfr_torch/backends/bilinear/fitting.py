@@ -39,7 +39,9 @@ def cross_fit(model: Bilinear, evidence: Evidence, parts: Tensor, engine: Engine
 
     if model.context.cosine:
         model.projection, projections = fit_projections(inside, parts)
-        directions, descriptions = project_held_out(projections, evidence, parts)
+        directions, descriptions = project_held_out(
+            projections, required(evidence.embeddings), evidence.features, parts
+        )
         held_out = raw._replace(scores=cosines(directions, inside.probes, inside.gallery))
         inputs = model.assessor.fit(descriptions, held_out.pick(held_out.genuine))
         syllabus = _syllabus(model, inputs, directions, held_out, evidence, parts)

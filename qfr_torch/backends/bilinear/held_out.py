@@ -18,10 +18,15 @@ _SHRINKAGES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
 _MOST_PAIRS = 12_000
 
 
+def leaving_out(parts: Tensor) -> list[Tensor]:
+    """Masks (N,) of the images outside each of the ``parts``, and last one of them all."""
+    return [parts != part for part in range(int(parts.max()) + 2)]
+
+
 def fit_projections(inside: Evidence, parts: Tensor) -> tuple[IdentityProjection, list[IdentityProjection]]:
     """The projection of all the images, and one without each part, at the shrinkage that suits the pairs ``inside``."""
     units, features, people = F.normalize(required(inside.embeddings)), inside.features, inside.people
-    masks = [*(parts != part for part in range(int(parts.max()) + 1)), parts >= 0]
+    masks = leaving_out(parts)
     variations = [Variation.of(units[mask], features[mask], people[mask]) for mask in masks]
     shrinkage = _choose_shrinkage(variations[:-1], replace(inside.thinned(_MOST_PAIRS), embeddings=units), parts)
     projections = [IdentityProjection() for _ in masks]
@@ -31,9 +36,10 @@ def fit_projections(inside: Evidence, parts: Tensor) -> tuple[IdentityProjection
     return projections[-1], projections[:-1]
 
 
-def project_held_out(projections: list[IdentityProjection], evidence: Evidence, parts: Tensor) -> tuple[Tensor, Tensor]:
+def project_held_out(
+    projections: list[IdentityProjection], embeddings: Tensor, features: Tensor, parts: Tensor
+) -> tuple[Tensor, Tensor]:
     """The direction (N, d) and the description (N, I) of each image, by the projection that never saw its part."""
-    embeddings, features = required(evidence.embeddings), evidence.features
     rows = [(parts == part).nonzero()[:, 0] for part in range(len(projections))]
     found = [each(F.normalize(embeddings[own]), features[own]) for each, own in zip(projections, rows, strict=True)]
     directions, traits = (torch.cat(pieces)[torch.cat(rows).argsort()] for pieces in zip(*found, strict=True))

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from qfr_torch.backends.bilinear.backend import Bilinear
+from qfr_torch.backends.bilinear.held_out import leaving_out, project_held_out
 from qfr_torch.backends.bilinear.projection import Variation
 from qfr_torch.codes import SIDES
 from qfr_torch.moments import group_means
@@ -14,21 +15,23 @@ from qfr_torch.scoring.product import product
 
 _LEAST_SHRINKAGE = 0.75
 _IMAGES_A_DIMENSION = 4
-_LARGEST_DRIFT = 0.5
+_LARGEST_DRIFT = 1.0
 """In the training data's deviations."""
 _LINK = 3.0
 """The mean log-likelihood ratio down to which clusters join. A few mistakes do a projection little harm."""
 _MANY_IMAGES = 5
 
 
-def is_at_home(model: Bilinear, embeddings: Tensor, features: Tensor) -> bool:
-    """Whether these images are of the training kind, where moving ``model`` could only lose what labels taught it."""
+def has_drifted(model: Bilinear, embeddings: Tensor, features: Tensor) -> bool:
+    """Whether any feature or trait of these images is, on average, far from the training images'."""
     inputs, _ = model.assessor(model.describe(embeddings, features))
-    return bool(inputs.mean(0).abs().max() < _LARGEST_DRIFT)
+    return bool(inputs.mean(0).abs().max() > _LARGEST_DRIFT)
 
 
-def transfer(model: Bilinear, embeddings: Tensor, features: Tensor, people: Tensor, local: list[int]) -> Bilinear:
-    """A copy of ``model`` with the projection of these N images, to which they are familiar.
+def transfer(
+    model: Bilinear, embeddings: Tensor, features: Tensor, people: Tensor, parts: Tensor, local: list[int]
+) -> tuple[Bilinear, list[Bilinear]]:
+    """``model`` with the projection of these N images, and copies whose projection leaves out each of their ``parts``.
 
     What an embedding's length and traits say of an image holds from one camera to the next, so the network stays. What
     brightness or size says does not, so it ignores the features with the numbers ``local``.
@@ -37,26 +40,32 @@ def transfer(model: Bilinear, embeddings: Tensor, features: Tensor, people: Tens
         people: (N,) Where all the images show different people, give them one number: the nuisance and the covariance
             are then taken over them all.
     """
-    model, units = deepcopy(model), F.normalize(embeddings)
+    units, masks = F.normalize(embeddings), leaving_out(parts)
     needed, freedom = _IMAGES_A_DIMENSION * units.shape[1], len(units) - len(people.unique())
     shrinkage = max(_LEAST_SHRINKAGE, needed / (needed + freedom))
-    model.projection.fit(Variation.of(units, features, people), shrinkage, units, features)
-    model.network.ignore(local)
-    model.assessor.fit_familiarity(model.describe(embeddings, features))
-    return model
+    copies = [deepcopy(model) for _ in masks]
+    for copy, mask in zip(copies, masks, strict=True):
+        images = units[mask], features[mask]
+        copy.projection.fit(Variation.of(*images, people[mask]), shrinkage, *images)
+        copy.network.ignore(local)
+    _, descriptions = project_held_out([copy.projection for copy in copies[:-1]], embeddings, features, parts)
+    for copy in copies:
+        copy.assessor.fit_familiarity(descriptions)
+    return copies[-1], copies[:-1]
 
 
-def guess_people(model: Bilinear, embeddings: Tensor, features: Tensor, local: list[int]) -> Tensor:
+def guess_people(model: Bilinear, embeddings: Tensor, features: Tensor, parts: Tensor, local: list[int]) -> Tensor:
     """The ``people`` (N,) for :func:`transfer`, of images that have no labels.
 
     Where people have many images each, statistics over all the images would take away some of what tells them apart, so
-    they are clustered. Elsewhere those statistics serve better than the few small clusters that can be found.
+    they are clustered. Elsewhere those statistics serve better than the few or small clusters that can be found.
     """
     as_one = torch.zeros(len(embeddings), dtype=torch.long)
-    draft = transfer(model, embeddings, features, as_one, local)
+    draft, _ = transfer(model, embeddings, features, as_one, parts, local)
     probes, gallery = (draft.encode(embeddings, features, side)["vector"] for side in SIDES)
     clusters = cluster(probes, gallery, _LINK)
-    return clusters if clusters.bincount()[clusters].median() >= _MANY_IMAGES else as_one
+    sizes, needed = clusters.bincount(), _IMAGES_A_DIMENSION * embeddings.shape[1]
+    return clusters if sizes[clusters].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed else as_one
 
 
 def cluster(probes: Tensor, gallery: Tensor, threshold: float) -> Tensor:
