@@ -79,6 +79,11 @@ class Samples:
             return self._columns.get(name)
         raise AttributeError(f"Samples has no attribute {name!r}")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in NUMERIC or name in TEXT:
+            raise AttributeError(f"a column is set by samples.replace({name}=...), which checks it")
+        super().__setattr__(name, value)
+
     def __len__(self) -> int:
         return len(next(iter((self._columns or self.extra).values())))
 

@@ -36,6 +36,10 @@ class TiledPipeline(Pipeline):
 
     def admit(self, samples: Samples, side: Side) -> Codes:
         """:meth:`encode` for a user's samples, naming the failures to acquire in a warning."""
+        if not isinstance(samples, Samples):
+            raise InputError(
+                f"the {side} side must be Samples, not {type(samples).__name__}; use Samples(embeddings=...)"
+            )
         codes = self.encode(samples, side)
         if codes["failed"].any():
             names = template_rows(samples).names[codes["failed"].cpu().numpy()]
@@ -44,9 +48,9 @@ class TiledPipeline(Pipeline):
 
     def gallery_of(self, gallery: Samples | Gallery) -> Gallery:
         """``gallery``, encoded by this model."""
-        if isinstance(gallery, Samples):
-            rows = template_rows(gallery)
-            return Gallery(self.admit(gallery, "gallery"), rows.names, rows.subjects, self.identity)
+        if not isinstance(gallery, Gallery):
+            codes, rows = self.admit(gallery, "gallery"), template_rows(gallery)
+            return Gallery(codes, rows.names, rows.subjects, self.identity)
         if gallery.model != self.identity:
             raise InputError("this gallery was enrolled by another model; enrol its samples again")
         return gallery

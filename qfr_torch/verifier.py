@@ -54,7 +54,13 @@ class Verifier(TiledPipeline):
     def score(self, probes: Samples, gallery: Samples | Gallery) -> Tensor:
         """The score (P, G) of every probe against every gallery entry."""
         codes = self.admit(probes, "probe")
-        scores = allocate((len(codes["failed"]), entries_in(gallery)), self.like)
+        shape = len(codes["failed"]), entries_in(gallery)
+        try:
+            scores = allocate(shape, self.like)
+        except (MemoryError, torch.OutOfMemoryError) as error:
+            raise InputError(
+                f"{shape[0]:,} × {shape[1]:,} scores do not fit in memory; use search(), or qfr score, which streams"
+            ) from error
         for tile in self.tiles(codes, gallery):
             self.compare(tile, out=scores[tile.rows, tile.columns])
         return scores

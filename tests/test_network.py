@@ -96,6 +96,8 @@ def test_inference_equals_enumeration(fitted, strangers, device, options):
         ratio = math.log(genuine / prior[1] / (impostor / prior[0]))
         best = int(found.match[pair]), int(found.probe_quality[pair]), int(found.gallery_quality[pair])
         assert joint[best] == pytest.approx(max(joint.values()))
+        roots = sum(network.feature_prior.log_prob(calibrated.new_tensor(side[pair])).item() for side in features)
+        assert float(found.log_density[pair]) == pytest.approx(math.log(genuine + impostor) + roots)
         assert float(found.log_ratio[pair]) == pytest.approx(ratio)
         assert float(found.match_posterior[pair]) == pytest.approx(genuine / (genuine + impostor))
         for axis, posterior in ((1, found.probe_posterior), (2, found.gallery_posterior)):
@@ -177,7 +179,10 @@ def test_known_parameters_are_recovered(kind, tied, hidden):
 @pytest.mark.parametrize("kind", NETWORKS)
 def test_the_likelihood_passes_gradcheck(kind):
     network = known_network(kind, tied=False)
-    cases, names = sample_cases(network, 12, hidden=0.5), dict(network.named_parameters())
+    cases, names = (
+        sample_cases(network, 12, hidden=0.5),
+        {name: value for name, value in network.named_parameters() if value.numel()},
+    )
     network.forward = network.log_likelihood
 
     def likelihood(*values):

@@ -10,9 +10,13 @@ import torch
 
 from qfr_torch import Samples, fit, tiling
 from qfr_torch.backends import discrete_network
+from qfr_torch.evaluation.counting import Histogram
+from qfr_torch.pipeline import Tile
 from qfr_torch.scoring import screening
 from qfr_torch.scoring.kernel import Kernel
 from qfr_torch.scoring.product import product, split_product
+from qfr_torch.scoring.selection import Best
+from qfr_torch.training.recipes import METHODS
 
 
 def draw(*shape, seed=0):
@@ -72,6 +76,23 @@ def test_reranking_skips_empty_candidates(fitted, strangers):
     scores, places = verifier.rerank(strangers[:2], strangers, np.array([[50, -1, 1], [-1, -1, 7]]))
     assert places.tolist() == [[1, 50, -1], [7, -1, -1]]
     torch.testing.assert_close(scores[0, :2], verifier.score(strangers[0], strangers[[1, 50]])[0], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_tile_loop_stays_on_its_device_and_never_reads_from_it(fitted, strangers, method):
+    """The meta device holds no values, so it fails wherever a GPU would meet a CPU tensor or wait for the host."""
+    verifier, gallery = fitted(method).requires_grad_(False), many(strangers, 640)
+    tile = next(verifier.tiles(verifier.encode(gallery, "probe"), gallery))
+    stacks = (
+        [{key: code.to("meta") for key, code in codes.items()} for codes in stack]
+        for stack in (tile.probes, tile.gallery)
+    )
+    with torch.no_grad():
+        scores = verifier.to("meta").compare(Tile(tile.rows, tile.columns, *stacks, crossed=True))
+    best, histogram = Best(640, 2, scores), Histogram(0, 1, scores.device)
+    best.offer_tile(tile.rows, 0, scores)
+    histogram.add(scores)
+    assert (scores.shape, scores.device.type, best.scores.device.type) == ((640, 640), "meta", "meta")
 
 
 def test_the_compiled_kernel_gives_the_eager_scores(fitted, strangers, device, monkeypatch):

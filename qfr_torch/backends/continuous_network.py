@@ -74,12 +74,13 @@ class ContinuousNetwork(Network):
         prior = self._predicted(probe_features, gallery_features)
         score_cpd = self.score_cpd.coefficients()[:, None], self.score_cpd.log_deviations.exp()[:, None]
         density, mean, covariance = condition_qualities(self.standardise(scores), prior, self._variances(), *score_cpd)
-        joint = density + self.match_prior.log()[:, None]
+        joint = density + self.log_roots(probe_features, gallery_features)
         match = (joint - covariance.logdet() / 2).argmax(0)
         posterior = joint.softmax(0)
         probe, gallery = mean[match, torch.arange(len(match), device=match.device)].T
         probe_mean, gallery_mean = (posterior[..., None] * mean).sum(0).T
-        return Inference(match.bool(), probe, gallery, posterior[1], probe_mean, gallery_mean, density[1] - density[0])
+        marginals = posterior[1], probe_mean, gallery_mean
+        return Inference(match.bool(), probe, gallery, *marginals, density[1] - density[0], joint.logsumexp(0))
 
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         """The expected SNMS quality, standardised over the training images."""

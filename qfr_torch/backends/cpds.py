@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from qfr_torch.codes import unfitted
 from qfr_torch.moments import covariance
 
 _RIDGE = 1.0
@@ -46,12 +45,13 @@ class FeaturePrior(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.mean, self.root = unfitted(), unfitted()
+        self.mean, self.root = nn.Parameter(torch.empty(0)), nn.Parameter(torch.empty(0))
 
     def maximise(self, features: Tensor) -> None:
         """Fits ``features`` (N, F)."""
         floor = _VARIANCE_FLOOR * torch.eye(features.shape[1]).to(features)
-        self.mean, self.root = features.mean(0), torch.linalg.cholesky(covariance(features) + floor)
+        self.mean = nn.Parameter(features.mean(0))
+        self.root = nn.Parameter(torch.linalg.cholesky(covariance(features) + floor).contiguous())
 
     def log_prob(self, features: Tensor) -> Tensor:
         """(N,) log-densities."""

@@ -83,7 +83,8 @@ class DiscreteNetwork(Network):
 
     def infer(self, scores: Tensor, probe_features: Tensor, gallery_features: Tensor) -> Inference:
         states = self._log_states(probe_features, "probe").T[:, None] + self._log_states(gallery_features, "gallery").T
-        return infer_states(self.score_cpd.log_prob(self.standardise(scores)) + states, self.match_prior.log())
+        roots = self.log_roots(probe_features, gallery_features)
+        return infer_states(self.score_cpd.log_prob(self.standardise(scores)) + states, roots)
 
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         """The expected genuine score, in deviations of the impostor scores, against an image of any state."""

@@ -20,6 +20,7 @@ class Inference(NamedTuple):
         match_posterior: (N,) the probability of a match, under the training data's prior.
         probe_posterior, gallery_posterior: (N, K) the probability of each state, or (N,) the mean of a continuous quality.
         log_ratio: (N,) the log-likelihood ratio with the qualities summed out, before calibration.
+        log_density: (N,) of the standardised score and features (Eq. 10, summed); low for a pair unlike any in training.
     """
 
     match: Tensor
@@ -29,16 +30,17 @@ class Inference(NamedTuple):
     probe_posterior: Tensor
     gallery_posterior: Tensor
     log_ratio: Tensor
+    log_density: Tensor
 
 
 def infer_states(log_likelihood: Tensor, log_prior: Tensor) -> Inference:
-    """Inference from ``log_likelihood`` (2, K, K, N) of the score and both states, and ``log_prior`` (2,) of a match."""
-    joint = log_likelihood + log_prior[:, None, None, None]
+    """Inference from ``log_likelihood`` (2, K, K, N) of the score and both states, and ``log_prior`` (2, N) of the rest."""
+    joint = log_likelihood + log_prior[:, None, None]
     match, probe, gallery = torch.unravel_index(joint.flatten(0, 2).argmax(0), joint.shape[:3])
     posterior = joint.flatten(0, 2).softmax(0).view_as(joint)
     impostor, genuine = log_likelihood.logsumexp((1, 2))
     marginals = posterior[1].sum((0, 1)), posterior.sum((0, 2)).T, posterior.sum((0, 1)).T
-    return Inference(match.bool(), probe, gallery, *marginals, genuine - impostor)
+    return Inference(match.bool(), probe, gallery, *marginals, genuine - impostor, joint.logsumexp((0, 1, 2)))
 
 
 def mixture_ratio(

@@ -103,8 +103,12 @@ class Network(Backend):
 
     def fit(self, evidence: Evidence, engine: Engine) -> None:
         self.scale.fit(evidence.scores[~evidence.genuine])
-        # Far below every training score the wider genuine Gaussian would win again, so the ratio stays level there.
-        self.lowest = evidence.scores.min()
+        if not self.scale.gain.all():
+            raise InputError(
+                "all impostor scores are the same, so the network has no distribution to fit; use method=raw"
+            )
+        # Far below the impostors' mean a wider genuine Gaussian would win again, so the ratio stays level there.
+        self.lowest = (self.scale.centre - 1 / self.scale.gain)[0]
         self.match_prior = torch.tensor([1 - evidence.genuine_share, evidence.genuine_share])
         self.feature_prior.maximise(evidence.features.double())
         cases = self.cases(evidence)
@@ -132,6 +136,11 @@ class Network(Backend):
     def quality_cpd(self, side: Side) -> nn.Module:
         """The CPD of one side's quality."""
         return self.quality_cpds[0 if side == "probe" else -1]
+
+    def log_roots(self, probe_features: Tensor, gallery_features: Tensor) -> Tensor:
+        """(2, N): the log-probability of the nodes without parents, which are ``match`` and both sides' features."""
+        features = self.feature_prior.log_prob(probe_features) + self.feature_prior.log_prob(gallery_features)
+        return self.match_prior.log()[:, None] + features
 
     def standardise(self, scores: Tensor) -> Tensor:
         """Scores as the score CPD takes them."""

@@ -81,8 +81,10 @@ class Job:
 
     def write_metrics(self, content: Mapping[str, Any]) -> None:
         """Writes ``metrics.json``, and beside it the config that gave it."""
+        # JSON has no NaN, which an interval on a handful of pairs can be.
+        strict = json.loads(json.dumps(content), parse_constant=lambda _: None)
         with self.writing("metrics.json") as draft:
-            draft.write_text(json.dumps(content, indent=2) + "\n", "utf-8")
+            draft.write_text(json.dumps(strict, indent=2) + "\n", "utf-8")
         with self.writing("config.yaml") as draft:
             OmegaConf.save(self.config, draft, resolve=True)
 

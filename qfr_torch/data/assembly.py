@@ -25,6 +25,7 @@ def define_trials(
 
     A black box's ``scores`` narrow that to the pairs that they cover.
     """
+    scores = scores and replace(scores, scores=scores.scores.cpu())
     if scores is None:
         if samples is None:
             raise InputError("there is no data; give data.path= or data.scores=")

@@ -91,7 +91,7 @@ class Scorer:
         for block in self.blocks(trials, matcher):
             scores = block.scores
             if block.genuine is not None:
-                genuine.append(scores.cpu().numpy()[block.genuine.cpu().numpy()])
+                genuine.append(scores[block.genuine].cpu().numpy())
                 scores = scores.masked_fill(block.genuine, torch.nan)
             if histogram is None:
                 values = scores.cpu().numpy()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from qfr_torch.errors import InputError
 from qfr_torch.evaluation import metrics
 from qfr_torch.evaluation.distribution import Distribution
 from qfr_torch.evaluation.identification import identification_figures
@@ -41,6 +42,8 @@ class Result:
         self.impostor = Distribution.pool([outcome.impostor for outcome in outcomes])
         self.calibrated, self._people = outcomes[0].calibrated, people
         self.figures = summarise(self.genuine, self.impostor, self.calibrated, questions.fmr)
+        if self.impostor.total < 2:
+            raise InputError("there is a single impostor score, and a curve needs two or more")
         self.figures["failures"] = sum(each.trials for each in outcomes) - self.genuine.total - self.impostor.total
         self.drawn = _pool([outcome.drawn for outcome in outcomes])
         self.hardest = [pair for outcome in outcomes for pair in outcome.hardest]
@@ -93,7 +96,7 @@ class Result:
         return Band(rates, fnmr, low, high), replicates
 
     def _discard_curves(self, qualities: dict[str, np.ndarray], fmr: float) -> dict[str, np.ndarray]:
-        if not qualities or self.impostor.total < 2:
+        if not qualities:
             return {}
         fmr, genuine = max(fmr, 1 / self.impostor.total), self.drawn["genuine"]
         errors = self.drawn["score"][genuine].astype(float) < metrics.threshold_at_fmr(self.impostor, fmr)

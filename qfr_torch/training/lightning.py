@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
@@ -66,11 +67,9 @@ class LightningEngine:
         fit.validate_every = max(1, (steps or 400) // _VALIDATIONS)
         placement: dict[str, Any] = {"accelerator": "cpu", "devices": 1, "plugins": LightningEnvironment()}
         if stochastic and world_size() > 1:
-            local = torch.cuda.device_count() if self.device.type == "cuda" else world_size()
-            strategy = DDPStrategy(process_group_backend=torch.distributed.get_backend())
-            devices = min(local, world_size())
-            placement = {"accelerator": self.device.type, "devices": devices, "num_nodes": world_size() // devices}
-            placement["strategy"] = strategy
+            local = int(os.environ["LOCAL_WORLD_SIZE"])
+            placement = {"accelerator": self.device.type, "devices": local, "num_nodes": world_size() // local}
+            placement["strategy"] = DDPStrategy(process_group_backend=torch.distributed.get_backend())
         elif stochastic and self.device.type == "cuda":
             placement |= {"accelerator": "cuda", "devices": [self.device.index or 0]}
         with _quiet(), torch.enable_grad():

@@ -23,6 +23,7 @@ Recipe = dict[str, Any]
 _FOLDER = files("qfr_torch.conf") / "method"
 METHODS = sorted(file.name.removesuffix(".yaml") for file in _FOLDER.iterdir() if file.name.endswith(".yaml"))
 _ALWAYS_ACCEPTED = ("matcher", "projection", "thresholds", "fmr")
+_NEEDS = {"measures": "features", "norm": "unnormalised embeddings", "shape": "landmarks", "appearance": "photos"}
 
 
 def load_recipes(methods: Iterable[str | Mapping[str, Any]], options: Mapping[str, Any]) -> list[Recipe]:
@@ -74,9 +75,9 @@ def settle(recipe: Recipe, trials: Trials, black_boxes: Iterable[str] = ()) -> t
     wanted = [recipe["features"]["sources"], recipe["fallback_features"]]
     sources = next(filter(None, (_available(sources, samples, projection is not None) for sources in wanted)), [])
     if backend.needs_features and not sources:
-        columns = " or ".join(dict.fromkeys(COLUMN_OF[source] for sources in wanted for source in sources))
+        columns = ", or ".join(_NEEDS[source] for sources in wanted for source in sources)
         raise InputError(
-            f"{name} reads quality from the images' {columns}, which the data lacks; give photos with data.path="
+            f"{name} reads each image's quality from {columns}, and the data has none; add them with data.path="
         )
     thresholds = "global" if boxes else recipe["thresholds"]
     features = recipe["features"] | {"sources": sources}
