@@ -61,7 +61,12 @@ class Scorer:
     @torch.no_grad()
     def matches(self, listed: Trials) -> Tensor:
         """Each matcher's scores (T, K) of a list of trials, on the CPU."""
-        return torch.cat([torch.stack(self.model.match(tile, listed.given), 1) for tile in self.tiles(listed)]).cpu()
+        # Small results kept between the tiles' large temporaries would fragment the heap by gigabytes.
+        like = self.model.like if listed.given is None or not self.model.method.black_boxes else listed.given
+        scores = torch.empty(len(listed), len(self.model.method.matcher_names), dtype=like.dtype)
+        for tile in self.tiles(listed):
+            scores[tile.rows] = torch.stack(self.model.match(tile, listed.given), 1)
+        return scores
 
     @torch.no_grad()
     def blocks(self, trials: Trials, matcher: int | None = None) -> Iterator[Block]:

@@ -12,6 +12,7 @@ from torch import Tensor
 from qfr_torch.backends.bilinear.network import Line
 from qfr_torch.backends.bilinear.objective import priors_for
 from qfr_torch.backends.evidence import Evidence
+from qfr_torch.codes import spans
 from qfr_torch.templates import Templates
 
 _BLOCK = 128
@@ -49,8 +50,10 @@ class PairList(NamedTuple):
 
 def cosines(directions: Tensor, probes: Tensor, gallery: Tensor) -> Tensor:
     """The inner products (T,) of the listed rows of ``directions``, in memory that does not grow with T."""
-    chunks = zip(probes.split(4096), gallery.split(4096), strict=True)
-    return torch.cat([torch.linalg.vecdot(directions[first], directions[second]) for first, second in chunks])
+    scores = directions.new_empty(len(probes))
+    for pairs in spans(len(probes), 1024):
+        scores[pairs] = torch.linalg.vecdot(directions[probes[pairs]], directions[gallery[pairs]])
+    return scores
 
 
 def with_more_impostors(pairs: PairList, directions: Tensor, people: Tensor, parts: Tensor) -> PairList:
