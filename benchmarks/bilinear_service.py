@@ -1,6 +1,6 @@
 """The default method in service, on unseen people. Prints Markdown tables.
 
-    python benchmarks/bilinear_service.py [TABLE ...]
+    python -m benchmarks.bilinear_service [TABLE ...]
 
 ``QFR_DATA`` names the research data. Every figure pools the packs' own five folds.
 """

@@ -119,11 +119,17 @@ class TiledPipeline(Pipeline):
         widest = max((code.shape[1:].numel() for codes in right for code in codes.values()), default=1)
         for span in spans(len(first), max(_PAIRS_AT_ONCE, 2**20 // widest) * (1 if self.like.is_cpu else 64)):
             picked = [take(codes, first[span]) for codes in left], [take(codes, second[span]) for codes in right]
-            yield Tile(span, span, *picked, crossed=False)
+            yield Tile(span, span, *picked, crossed=False, job=len(first))
 
     def score_listed(self, tiles: Iterator[Tile], given: Tensor | None = None) -> Tensor:
         """The scores (T,) of :meth:`listed` tiles."""
-        return torch.cat([self.like.new_empty(0), *(self.compare(tile, given) for tile in tiles)])
+        scores = None
+        # Small results kept between the tiles' large temporaries would fragment the heap by gigabytes.
+        for tile in tiles:
+            part = self.compare(tile, given)
+            scores = part.new_empty(tile.job) if scores is None else scores
+            scores[tile.rows] = part
+        return self.like.new_empty(0) if scores is None else scores
 
     def _tile_shape(self, probes: int, square: bool) -> tuple[int, int]:
         if self.tile_shape is not None:

@@ -64,7 +64,8 @@ def run(job: Job) -> None:
                 recipe["name"]: {str(size): study.eer_with(recipe, size) for size in sizes} for recipe in recipes
             }
         job.write_metrics(content)
-        log_figures_of(writer, figures, {"seed": config.seed, "protocol": protocol})
+        settings = {each["name"]: {"seed": config.seed, "protocol": protocol} | each["backend"] for each in recipes}
+        log_figures_of(writer, figures, settings)
         separated = (
             study.separated_qualities() if any("network" in each["backend"]["name"] for each in recipes) else None
         )

@@ -34,7 +34,7 @@ def run(job: Job) -> None:
 
     with board(job.path("tensorboard")) as writer:
         verifier, left_out = train(recipe, trials, scores, LightningEngine(seed, job.device, writer, recipe["name"]))
-        log_figures_of(writer, verifier.held_out["methods"], {"seed": seed, **verifier.method.backend})
+        log_figures_of(writer, verifier.held_out["methods"], {recipe["name"]: {"seed": seed} | recipe["backend"]})
     if job.config.fmr is not None:
         job.say(f"The threshold for an FMR of {job.config.fmr:g} is {verifier.threshold(job.config.fmr):.4g}.")
     if rank() == 0:

@@ -61,7 +61,6 @@ class Scorer:
     @torch.no_grad()
     def matches(self, listed: Trials) -> Tensor:
         """Each matcher's scores (T, K) of a list of trials, on the CPU."""
-        # Small results kept between the tiles' large temporaries would fragment the heap by gigabytes.
         like = self.model.like if listed.given is None or not self.model.method.black_boxes else listed.given
         scores = torch.empty(len(listed), len(self.model.method.matcher_names), dtype=like.dtype)
         for tile in self.tiles(listed):

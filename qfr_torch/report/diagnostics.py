@@ -47,9 +47,10 @@ def calibration(results: Mapping[str, Result]) -> Figure | None:
 
 
 def discard(results: Mapping[str, Result]) -> Figure | None:
-    """Error versus discard, for each quality measure."""
+    """Error versus discard, for the best method and for any other that has measures to compare."""
     curves = {name: result.discard for name, result in results.items() if result.discard}
-    curves = {name: each for name, each in curves.items() if len(each) > 1} or curves
+    best = sorted(curves, key=lambda name: results[name].figures["eer"])[:1]
+    curves = {name: each for name, each in curves.items() if len(each) > 1 or name in best}
     if not curves:
         return None
     figure, panels = _panels(len(curves))
@@ -116,7 +117,7 @@ def training_people(eers: Mapping[str, Mapping[str, float]]) -> Figure:
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 3)
+    columns = 2 if count == 4 else min(count, 3)
     rows = -(-count // columns)
     figure, panels = canvas(columns, rows, width=5.6 if count == 1 else 7.4, height=0.5 + 2.3 * rows)
     for spare in panels[count:]:

@@ -60,7 +60,8 @@ class Report:
     def scope(self) -> str:
         """What was tested, in a sentence."""
         figures, people = self.results[self.best].figures, self.trials.people
-        among = "" if people is None else f" among {len(people.unique()):,} people"
+        tested = self.trials.mask(self.trials.probes) | self.trials.mask(self.trials.gallery)
+        among = "" if people is None else f" among {len(people[tested].unique()):,} people"
         kind = "synthetic " * (self.trials.samples.embedder == "synthetic")
         pairs = f"{figures['genuine']:,} genuine and {figures['impostor']:,} impostor {kind}pairs"
         return f"Protocol {self.content['protocol']}: {pairs}{among}."

@@ -22,12 +22,14 @@ def board(folder: Path) -> Iterator[SummaryWriter | None]:
         yield writer
 
 
-def log_figures_of(writer: SummaryWriter | None, methods: Figures, settings: Mapping[str, Any]) -> None:
-    """Logs each method as a run of the hyperparameter table, with ``settings`` and its figures."""
+def log_figures_of(writer: SummaryWriter | None, methods: Figures, settings: Mapping[str, Mapping[str, Any]]) -> None:
+    """Logs each method as a run of the hyperparameter table, with its ``settings`` and its figures."""
     if writer is None:
         return
-    plain = {name: value if isinstance(value, bool | int | float) else str(value) for name, value in settings.items()}
     for method, figures in methods.items():
         values = {f"held_out/{name}": figures[name] for name in ("eer", "ter", "cllr", "min_cllr") if name in figures}
         run = "".join(letter if letter.isalnum() else "_" for letter in method)
+        plain = {
+            name: value for name, value in settings.get(method, {}).items() if name != "name" and value is not None
+        }
         writer.add_hparams(plain | {"method": method}, values, run_name=run)
