@@ -70,7 +70,7 @@ class Row:
         return f"| {' | '.join(cells)} |"
 
 
-def seconds(work: Callable[[], object], repeats: int = 3) -> float:
+def seconds(work: Callable[[], object], repeats: int = 5) -> float:
     """The best of ``repeats`` runs after a first, which pays for any compiling."""
     times = []
     for _ in range(repeats + 1):

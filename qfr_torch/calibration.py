@@ -53,7 +53,10 @@ class Calibration(nn.Module):
 
     def forward(self, scores: Tensor, out: Tensor | None = None) -> Tensor:
         """Calibrates ``scores``, into ``out`` if that is given."""
-        return torch.mul(scores, self.scale, out=out).add_(self.shift)
+        if scores.is_cpu:
+            # The CPU vectorises one scalar tensor but not two, and reading the scale costs it nothing.
+            return torch.add(self.shift, scores, alpha=float(self.scale), out=out)
+        return torch.addcmul(self.shift, scores, self.scale, out=out)
 
     def fold(self, vectors: Tensor, side: Side) -> Tensor:
         """``vectors`` (N, d) as (N, d + 1), whose inner products are calibrated."""

@@ -90,7 +90,7 @@ class TiledPipeline(Pipeline):
         Samples that are not yet enrolled are encoded a piece at a time, so the gallery may be larger than memory.
         """
         count, probes = len(probes["failed"]), without_needless_mask(probes)
-        height, width = self._tile_shape(count, triangle)
+        height, width = self._tile_shape(count)
         piecewise = isinstance(gallery, Samples) and gallery.templates is None and not self.whole_gallery
         pieces = spans(len(gallery), max(_PIECE, width)) if piecewise and len(gallery) else [slice(0, None)]
         stripes = [(piece, rows) for piece in pieces for rows in spans(count, height)]
@@ -131,11 +131,10 @@ class TiledPipeline(Pipeline):
             scores[tile.rows] = part
         return self.like.new_empty(0) if scores is None else scores
 
-    def _tile_shape(self, probes: int, square: bool) -> tuple[int, int]:
+    def _tile_shape(self, probes: int) -> tuple[int, int]:
         if self.tile_shape is not None:
             return self.tile_shape
         # A sixteenth of a GPU's free memory leaves room for the temporaries of an eager back end.
-        area = 2**22 if self.like.is_cpu else min(2**28, torch.cuda.mem_get_info(self.like.device)[0] // 64)
-        side = 2 ** (area.bit_length() // 2)
-        height = min(probes, side if square else side // 2)
+        area = 2**21 if self.like.is_cpu else min(2**28, torch.cuda.mem_get_info(self.like.device)[0] // 64)
+        height = min(probes, 2 ** (area.bit_length() // 2))
         return height, min(area // height // 32 * 32, 2**18)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -30,6 +31,7 @@ from qfr_torch.templates import template_rows
 from qfr_torch.tiling import TiledPipeline
 
 _FEWEST_PROBES_TO_SCREEN = 32
+_BLOCK_WIDTH = 2**15
 
 
 class Verifier(TiledPipeline):
@@ -64,6 +66,20 @@ class Verifier(TiledPipeline):
         for tile in self.tiles(codes, gallery):
             self.compare(tile, out=scores[tile.rows, tile.columns])
         return scores
+
+    @torch.no_grad()
+    def stream(self, probes: Samples, gallery: Samples | Gallery) -> Iterator[tuple[slice, slice, Tensor]]:
+        """:meth:`score` as the rows, columns and scores of wide blocks. Each block overwrites the one before it."""
+        tiles, buffer = self.tiles(self.admit(probes, "probe"), gallery), self.like.new_empty(0)
+        for _, group in groupby(tiles, lambda tile: (tile.rows, tile.columns.start // _BLOCK_WIDTH)):
+            run = list(group)
+            rows, columns = run[0].rows, slice(run[0].columns.start, run[-1].columns.stop)
+            size = (rows.stop - rows.start) * (columns.stop - columns.start)
+            buffer = buffer if len(buffer) >= size else allocate((size,), self.like)
+            block = buffer[:size].view(rows.stop - rows.start, -1)
+            for tile in run:
+                self.compare(tile, out=block[:, tile.columns.start - columns.start : tile.columns.stop - columns.start])
+            yield rows, columns, block
 
     @torch.no_grad()
     def score_pairs(self, probes: Samples, gallery: Samples | Gallery) -> Tensor:

@@ -1,13 +1,20 @@
 """The figures that the papers' methods must reach on the research data."""
 
 import shutil
+from dataclasses import replace
 
 import faiss
 import numpy as np
 import pytest
+import torch
 from torch.nn.functional import normalize
 
 from qfr_torch import Samples, fit
+from qfr_torch.data.assembly import define_trials
+from qfr_torch.evaluation.outcome import Questions
+from qfr_torch.evaluation.study import Study
+from qfr_torch.training.lightning import LightningEngine
+from qfr_torch.training.recipes import load_recipes
 
 PAPER_2 = "methods=[euclidean,nc,gd,ggd,agd,gated,fused]"
 
@@ -114,3 +121,11 @@ def test_reranking_a_cosine_index_keeps_the_correct_first_hits(real_data):
         verifier.rerank(probes, gallery, candidates)[1][:, 0],
     )
     assert (exact == reranked)[gallery.subjects[exact] == probes.subjects].double().mean() >= 0.99
+
+
+def test_gd_loses_accuracy_without_a_gallery_of_clients(real_data):
+    trials, (recipe,) = define_trials(Samples.load(real_data / "muct_manual.npz")), load_recipes(["gd"], {})
+    study = Study(
+        "groups", replace(trials, clients=False), None, Questions(), lambda _: LightningEngine(), torch.device("cpu")
+    )
+    assert study.of_recipe(recipe)["gd"].figures["ter"] == pytest.approx(0.07, abs=0.002)

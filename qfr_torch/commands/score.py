@@ -71,7 +71,6 @@ def _own_share(probes: Samples) -> tuple[Samples, int]:
     return probes[(rows.start <= index) & (index < rows.stop)], rows.start
 
 
-@torch.no_grad()
 def _score_all(job: Job, verifier: Verifier, probes: Samples, gallery: Samples | Gallery) -> None:
     shape = entries_in(probes), entries_in(gallery)
     _require_room(job, 4 * math.prod(shape))
@@ -81,10 +80,10 @@ def _score_all(job: Job, verifier: Verifier, probes: Samples, gallery: Samples |
         path, start = gather((draft, start))[0]
         # Plain writes, since the pages of a mapped file would count as the process's memory.
         with Path(str(path)).open("r+b") as file:
-            for tile in verifier.tiles(verifier.admit(own, "probe"), gallery) if len(own) else ():
-                for row, scores in enumerate(verifier.compare(tile).float().cpu().numpy(), first + tile.rows.start):
-                    file.seek(start + 4 * (row * shape[1] + tile.columns.start))
-                    file.write(scores.data)
+            for rows, columns, scores in verifier.stream(own, gallery) if len(own) else ():
+                for row, line in enumerate(scores.cpu().numpy(), first + rows.start):
+                    file.seek(start + 4 * (row * shape[1] + columns.start))
+                    file.write(line.data)
         shares = gather(entries_in(own))
     job.say(f"Scored {shape[0]:,} probes against {shape[1]:,} gallery entries{_in_shares(shares)}.")
 

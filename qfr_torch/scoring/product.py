@@ -15,11 +15,20 @@ def product(rows: Tensor, columns: Tensor) -> Tensor:
     if rows.dtype == torch.float32 and not differentiated and not torch.compiler.is_compiling():
         work = rows.shape[0] * columns.numel()
         if rows.is_cpu and work >= _WORTH_ONEDNN and torch.backends.mkldnn.is_available():
-            # torch.mm goes to MKL, which runs at half speed on AMD; oneDNN picks its kernel by instruction set.
-            return torch.ops.mkldnn._linear_pointwise(rows, columns.contiguous(), None, "none", [], "")
+            return _onednn_product(rows.contiguous(), columns.contiguous())
         if rows.is_cuda and work >= _WORTH_SPLITTING and torch.cuda.get_device_capability(rows.device) >= (8, 0):
             return split_product(rows, columns)
     return rows @ columns.T
+
+
+def _onednn_product(rows: Tensor, columns: Tensor) -> Tensor:
+    """``torch.mm`` goes to MKL, which runs at half speed on AMD, while oneDNN picks its kernel by instruction set."""
+    if len(rows) < len(columns):
+        return torch.ops.mkldnn._linear_pointwise(rows, columns, None, "none", [], "")
+    # As a 1 × 1 convolution it is a tenth faster, once there are rows enough to repay repacking the columns.
+    image = rows.view(1, len(rows), 1, -1).permute(0, 3, 1, 2)
+    filtered = torch.mkldnn_convolution(image, columns[:, :, None, None], None, (0, 0), (1, 1), (1, 1), 1)
+    return filtered.permute(0, 2, 3, 1).reshape(len(rows), len(columns)).contiguous()
 
 
 def split_product(rows: Tensor, columns: Tensor) -> Tensor:

@@ -137,7 +137,7 @@ class IdentityProjection(nn.Module):
     def forward(self, units: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         """The unit directions (N, d) and the traits (N, 6) of ``units`` (N, d)."""
         size = self.weight.shape[1]
-        projected = product(units, self.weight).sub_(F.linear(self.expansion(features), self.nuisance, self.offset))
+        projected = product(units, self.weight).sub_(product(self.expansion(features), self.nuisance)).sub_(self.offset)
         lengths = projected[:, :size].norm(dim=1, keepdim=True).clamp_min(1e-12)
         projected = projected / lengths
         directions, variances = projected[:, :size], projected[:, size:].square().sum(1, True) + self.cohort_floor
