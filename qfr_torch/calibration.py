@@ -15,7 +15,7 @@ from qfr_torch.evaluation.distribution import Distribution, tail_ranks
 _FEWEST_FALSE_MATCHES = 3
 """By the rule of three, fewer could not show that a rate has been met."""
 _DOUBT = 0.2
-"""How many pairs of each class are taken to be mislabelled, which keeps the map finite if the classes do not overlap."""
+"""How many pairs of each class count as mislabelled, which keeps the map finite if the classes do not overlap."""
 
 
 class Calibration(nn.Module):

@@ -39,7 +39,7 @@ def inverse_root(matrix: Tensor) -> Tensor:
 
 
 def discriminant_axes(within: Tensor, between: Tensor) -> tuple[Tensor, Tensor]:
-    """The falling variances of ``between``, and the axes (columns) that make it diagonal and ``within`` the identity."""
+    """The falling variances of ``between``, and axes (columns) that make it diagonal and ``within`` the identity."""
     whitening = inverse_root(within)
     variances, axes = torch.linalg.eigh(whitening @ between @ whitening)
     return variances.flip(0).clamp_min(0), whitening @ axes.flip(1)

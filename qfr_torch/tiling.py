@@ -27,7 +27,7 @@ class TiledPipeline(Pipeline):
     """A pipeline that cuts any job into tiles, so that memory does not grow with the number of pairs.
 
     Attributes:
-        tile_shape: The most probes and gallery entries in a tile. By default it suits the cache, or the GPU's free memory.
+        tile_shape: The most probes and entries in a tile. By default it suits the cache, or the GPU's free memory.
         identity: A hash of the fitted model, which its galleries carry.
     """
 

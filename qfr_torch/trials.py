@@ -129,7 +129,7 @@ class Trials:
         return genuine, len(self) - genuine
 
     def _runs(self) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
-        """Where each probe's genuine entries start and how many they are, and likewise its impostors (wrapping round)."""
+        """Where each probe's genuine entries start and how many they are; likewise its impostors, wrapping round."""
         probes, gallery = self.persons[self.probes], self.persons[self.gallery]
         ends = torch.searchsorted(gallery, probes, right=True)
         if self.layout == "triangle":

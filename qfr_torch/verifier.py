@@ -15,7 +15,7 @@ from torch import Tensor
 from qfr_torch import checkpoint
 from qfr_torch.backends.inference import Inference
 from qfr_torch.backends.network import Network
-from qfr_torch.codes import Codes, Side, allocate, take
+from qfr_torch.codes import Codes, Side, allocate
 from qfr_torch.comparisons import Comparisons
 from qfr_torch.data.names import locate
 from qfr_torch.errors import InputError
@@ -24,13 +24,11 @@ from qfr_torch.gallery import Gallery
 from qfr_torch.method import Method
 from qfr_torch.pipeline import Tile
 from qfr_torch.samples import Samples
-from qfr_torch.scoring.screening import candidates, round_vectors
-from qfr_torch.scoring.selection import Best
+from qfr_torch.searching import best_candidates, best_matches
 from qfr_torch.signature import Signature
 from qfr_torch.templates import template_rows
 from qfr_torch.tiling import TiledPipeline
 
-_FEWEST_PROBES_TO_SCREEN = 32
 _BLOCK_WIDTH = 2**15
 
 
@@ -101,23 +99,7 @@ class Verifier(TiledPipeline):
         """
         if k < 1:
             raise InputError(f"a search keeps at least one match, not {k}")
-        codes = self.admit(probes, "probe")
-        best = Best(len(codes["failed"]), min(k, entries_in(gallery)), self.like)
-        # A failed probe must not count as one that any pair could improve.
-        unbeatable = torch.where(codes["failed"], torch.finfo(torch.float16).max, -torch.inf)
-        screened = self.screens and len(unbeatable) >= _FEWEST_PROBES_TO_SCREEN
-        if screened:
-            codes["rounded"] = round_vectors(codes["vector"], probes=True)
-        for tile in self.tiles(codes, gallery, screened=screened):
-            found = None
-            if screened and "rounded" in tile.gallery[0]:
-                to_beat = torch.maximum(best.scores[tile.rows, -1], unbeatable[tile.rows])
-                found = candidates(tile.probes[0]["rounded"], tile.gallery[0]["rounded"], to_beat)
-            if found is None:
-                best.offer_tile(tile.rows, tile.columns.start, self.compare(tile).nan_to_num_(-torch.inf))
-            else:
-                best.offer_pairs(tile.rows, found[0], found[1] + tile.columns.start, self._score_found(tile, *found))
-        return best.result()
+        return best_matches(self, self.admit(probes, "probe"), gallery, min(k, entries_in(gallery)))
 
     @torch.no_grad()
     def rerank(self, probes: Samples, gallery: Samples | Gallery, candidates: Any) -> tuple[Tensor, Tensor]:
@@ -126,14 +108,7 @@ class Verifier(TiledPipeline):
         count, size = len(codes["failed"]), entries_in(gallery)
         if places.ndim != 2 or len(places) != count or not places.numel() or places.max() >= size:
             raise InputError(f"candidates need a row for each of the {count:,} probes, of places below {size:,}")
-        first, second = torch.arange(count).repeat_interleave(places.shape[1]), places.clamp_min(0).flatten()
-        if isinstance(gallery, Samples) and gallery.templates is None and self.backend.inner_product:
-            needed, second = second.unique(return_inverse=True)
-            gallery = gallery[needed]
-        scores = self.score_listed(self.listed(codes, self.gallery_of(gallery), first, second, clients=None))
-        best = Best(count, places.shape[1], self.like)
-        best.offer(slice(None), scores.view_as(places).where(places >= 0, torch.nan).nan_to_num(-torch.inf), places)
-        return best.result()
+        return best_candidates(self, codes, gallery, places)
 
     @torch.no_grad()
     def rescore(self, comparisons: Comparisons, samples: Samples | None = None) -> Comparisons:
@@ -198,7 +173,7 @@ class Verifier(TiledPipeline):
 
     @torch.no_grad()
     def infer(self, probes: Samples, gallery: Samples, scores: Any = None) -> Inference:
-        """A Bayesian network's inference for each probe and the entry in its row, with a black box's ``scores`` (N,)."""
+        """A Bayesian network's inference for each probe and the entry in its row; ``scores`` (N,) are given ones."""
         if not isinstance(self.backend, Network):
             raise InputError(f"only the Bayesian networks infer a pair's qualities, and this is {self.method.name}")
         given = None if scores is None else torch.as_tensor(scores)[None]
@@ -265,13 +240,6 @@ class Verifier(TiledPipeline):
             )
         entries, contexts = self.prepared(enrolled, clients=False)
         return Tile(slice(None), slice(None), self.attend(codes, contexts), entries, crossed=False)
-
-    def _score_found(self, tile: Tile, rows: Tensor, columns: Tensor) -> Tensor:
-        probes, gallery = (
-            [take({key: code for key, code in stack[0].items() if key != "rounded"}, places)]
-            for stack, places in ((tile.probes, rows), (tile.gallery, columns))
-        )
-        return self.compare(replace(tile, probes=probes, gallery=gallery, crossed=False))
 
     def _named(self, side: Samples | None, samples: Samples | None) -> Samples:
         if not self.signature.shapes:

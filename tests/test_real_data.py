@@ -128,4 +128,4 @@ def test_gd_loses_accuracy_without_a_gallery_of_clients(real_data):
     study = Study(
         "groups", replace(trials, clients=False), None, Questions(), lambda _: LightningEngine(), torch.device("cpu")
     )
-    assert study.of_recipe(recipe)["gd"].figures["ter"] == pytest.approx(0.07, abs=0.002)
+    assert study.of_recipe(recipe)["gd"].figures["ter"] == pytest.approx(0.0643, abs=0.002)

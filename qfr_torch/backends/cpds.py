@@ -124,7 +124,7 @@ class GaussianQuality(nn.Module):
 
 
 class TabularScore(nn.Module):
-    r""":math:`p(s \mid match, q_p, q_g)`: a Gaussian for each of the 2 × K × K states, symmetric in them if ``tied``."""
+    r""":math:`p(s \mid match, q_p, q_g)`: a Gaussian for each of 2 × K × K states, symmetric if ``tied``."""
 
     def __init__(self, states: int, tied: bool) -> None:
         super().__init__()

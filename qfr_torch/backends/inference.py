@@ -18,9 +18,9 @@ class Inference(NamedTuple):
     Attributes:
         match, probe_quality, gallery_quality: (N,) the jointly most probable values (Eq. 9).
         match_posterior: (N,) the probability of a match, under the training data's prior.
-        probe_posterior, gallery_posterior: (N, K) the probability of each state, or (N,) the mean of a continuous quality.
+        probe_posterior, gallery_posterior: (N, K) each state's probability, or (N,) a continuous quality's mean.
         log_ratio: (N,) the log-likelihood ratio with the qualities summed out, before calibration.
-        log_density: (N,) of the standardised score and features (Eq. 10, summed); low for a pair unlike any in training.
+        log_density: (N,) of the standardised score and features (Eq. 10, summed); low for a strange pair.
     """
 
     match: Tensor
@@ -34,7 +34,7 @@ class Inference(NamedTuple):
 
 
 def infer_states(log_likelihood: Tensor, log_prior: Tensor) -> Inference:
-    """Inference from ``log_likelihood`` (2, K, K, N) of the score and both states, and ``log_prior`` (2, N) of the rest."""
+    """From ``log_likelihood`` (2, K, K, N) of the score and states, and the roots' ``log_prior`` (2, N)."""
     joint = log_likelihood + log_prior[:, None, None]
     match, probe, gallery = torch.unravel_index(joint.flatten(0, 2).argmax(0), joint.shape[:3])
     posterior = joint.flatten(0, 2).softmax(0).view_as(joint)
@@ -48,7 +48,7 @@ def mixture_ratio(
 ) -> Tensor:
     """The log-likelihood ratio of ``scores``, given the probabilities (K, ...) of each side's states.
 
-    ``mean`` (2, K, K) and the :func:`parabola` ``shape`` are the score's Gaussians, and lower scores count as ``lowest``.
+    ``mean`` (2, K, K) and the :func:`parabola` ``shape`` give the Gaussians. No score counts as under ``lowest``.
     The sums are unrolled, so that no K × K axis is ever stored, and ``tied`` states share their Gaussian.
     """
     states = range(len(probe))

@@ -54,8 +54,8 @@ def search(scorer: Scorer, trials: Trials) -> Searches:
     rank = (1.0 + (rivals >= mate[:, None]).sum(1)).where(mate.isfinite(), torch.inf)
     enrolled = torch.isin(trials.persons, trials.persons[trials.gallery])
     searched = rivals[:, 0].isfinite().cpu()
-    best, place, rival, known = (column.cpu()[searched].numpy() for column in (mate, rank, rivals[:, 0], enrolled))
-    return Searches(best, place, rival, known, len(trials.gallery))
+    found, place, rival, known = (column.cpu()[searched].numpy() for column in (mate, rank, rivals[:, 0], enrolled))
+    return Searches(found, place, rival, known, len(trials.gallery))
 
 
 def identification_figures(parts: list[Searches]) -> dict[str, Any]:

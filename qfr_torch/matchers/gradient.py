@@ -42,7 +42,7 @@ class RivalMatcher(Matcher):
 
 
 class GradientDirection(RivalMatcher):
-    r"""Minus :math:`|(x - \mu_i)^\top \nabla| / \|\nabla\|`, with :math:`\nabla = \sum_{j \ne i} p(x|j) (\mu_j - \mu_i)`.
+    r"""Minus :math:`|(x - \mu_i)^\top \nabla| / \|\nabla\|`, for :math:`\nabla = \sum_{j \ne i} p(x|j)(\mu_j - \mu_i)`.
 
     The gradient (Eq. 5) is parallel to :math:`c - \mu_i`, where :math:`c` is the mean of all rivals weighted by
     :math:`p(x|j)`, so matrix products give every score. For the rival of greatest weight that difference cancels, and

@@ -29,7 +29,7 @@ class QualityFeatures(nn.Module):
         sources: Any of ``measures`` (the samples' own features), ``norm`` (the logarithm of the embedding's,
             after any projection), ``shape`` and ``appearance`` (Ozay et al. 2009, Eq. 11, 12).
         shape_energy, appearance_energy: The share of variance that each model keeps.
-        squares: Whether each feature's square follows, so that a linear model can see that a head turned either way is bad.
+        squares: Whether each feature's square follows, so that a head turned either way can count as bad.
     """
 
     def __init__(

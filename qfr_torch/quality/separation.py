@@ -64,7 +64,7 @@ def dot_product_non_match(vectors: Tensor, people: Tensor) -> tuple[Tensor, Tens
 
 
 def separate(match_quality: Tensor, first: Tensor, second: Tensor, people: Tensor) -> Tensor:
-    r"""Image qualities :math:`q` (N,) with :math:`(q_k + q_l) / 2 \approx` ``match_quality`` of genuine pairs (Eq. 4–6).
+    r"""Image qualities :math:`q` (N,) with :math:`(q_k + q_l) / 2 \approx` ``match_quality`` of their pairs (Eq. 4–6).
 
     People with equally many images are one batched solve of the normal equations. An image gets NaN if it is in no
     pair, or if its person has under three that are.
