@@ -12,7 +12,7 @@ from qfr_torch.errors import InputError
 from qfr_torch.evaluation import metrics
 from qfr_torch.evaluation.distribution import Distribution, tail_ranks
 
-_FEWEST_FALSE_MATCHES = 3
+FEWEST_FALSE_MATCHES = 3
 """By the rule of three, fewer could not show that a rate has been met."""
 _DOUBT = 0.2
 """How many pairs of each class count as mislabelled, which keeps the map finite if the classes do not overlap."""
@@ -43,7 +43,10 @@ class Calibration(nn.Module):
         """Sets the thresholds for false match rates alone, from scores that ``scale`` and ``shift`` make final."""
         self.false_matches = torch.from_numpy(tail_ranks(impostor.total, 100))
         highest = impostor.ranked((impostor.total - 1 - self.false_matches.numpy()).clip(0))
-        above = np.nextafter(highest, np.inf, dtype=highest.dtype).astype(np.float64)
+        # Midway to the next higher score, so that rounding cannot lift a whole tie over the threshold.
+        ceiling = impostor.values[-1] + 1e-3 * (impostor.values[-1] - impostor.values[0])
+        higher = np.concatenate([impostor.values, [ceiling]])[np.searchsorted(impostor.values, highest, "right")]
+        above = np.maximum((highest.astype(np.float64) + higher) / 2, np.nextafter(highest, np.inf))
         self.threshold_bits = torch.from_numpy((scale * above + shift).view(np.int64))
 
     @property
@@ -66,7 +69,7 @@ class Calibration(nn.Module):
 
     def supports(self, fmr: float) -> bool:
         """Whether there were enough impostor pairs to set a threshold for ``fmr``."""
-        return fmr * self.impostors >= _FEWEST_FALSE_MATCHES
+        return fmr * self.impostors >= FEWEST_FALSE_MATCHES
 
     def threshold(self, fmr: float | None) -> float:
         """The threshold for a false match rate, or without one for equal error rates."""
@@ -74,7 +77,7 @@ class Calibration(nn.Module):
             raise InputError("this model was not fitted, so it has no thresholds")
         if fmr is None:
             return float(self.eer_threshold_bits.view(torch.float64))
-        metrics.require_support(fmr, self.impostors, _FEWEST_FALSE_MATCHES)
+        metrics.require_support(fmr, self.impostors, FEWEST_FALSE_MATCHES)
         place = int((self.false_matches.double() <= fmr * self.impostors).sum()) - 1
         return float(self.threshold_bits.view(torch.float64)[place])
 

@@ -45,7 +45,7 @@ def fill(parts: Iterable[Codes], count: int) -> Codes:
 
 def allocate(shape: tuple[int, ...], like: Tensor) -> Tensor:
     """An empty tensor of the type and on the device of ``like``."""
-    if like.is_cpu:
+    if like.is_cpu and all(shape):
         # NumPy asks the kernel for huge pages, which makes filling a large tensor several times cheaper.
         return torch.from_numpy(np.empty(math.prod(shape) * like.element_size(), np.uint8)).view(like.dtype).view(shape)
     return like.new_empty(shape)

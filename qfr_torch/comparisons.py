@@ -22,13 +22,13 @@ class Comparisons:
     Attributes:
         scores: (K, P, G) or (K, T) for K matchers. Higher means match, and NaN means no score.
             K may be left out for one matcher, and is 0 for a trial list.
-        probes: The rows' ``names``, and their ``subjects`` where known. ``None`` where the scores have only labels.
+        probes: The rows' ``names``, and ``subjects`` where known; or just names. ``None`` if there are only labels.
         gallery: Likewise for the columns.
         pairs: (2, T) rows of ``probes`` and of ``gallery``, if listed.
         labels: (T,) mask of the genuine pairs, where the file says so.
         matchers: A name for each matcher.
-        distance: Whether the scores were distances, and have been negated.
-        missing: The matcher's code for no score, which has been replaced by NaN.
+        negated: A record that the file held distances, and that ``scores`` are their negatives.
+        missing_was: A record of the matcher's code for no score, which is NaN in ``scores``.
     """
 
     scores: Tensor
@@ -37,10 +37,17 @@ class Comparisons:
     pairs: Tensor | None = None
     labels: Tensor | None = None
     matchers: tuple[str, ...] = ()
-    distance: bool = False
-    missing: float | None = None
+    negated: bool = False
+    missing_was: float | None = None
 
     def __post_init__(self) -> None:
+        for side in ("probes", "gallery"):
+            if (names := getattr(self, side)) is not None and not isinstance(names, Samples):
+                object.__setattr__(self, side, Samples(names=names))
+        if self.pairs is not None:
+            object.__setattr__(self, "pairs", torch.as_tensor(self.pairs, dtype=torch.long))
+        if self.labels is not None:
+            object.__setattr__(self, "labels", torch.as_tensor(self.labels) > 0)
         shape: tuple[int, ...]
         if self.probes is not None and self.gallery is not None:
             shape = (len(self.probes), len(self.gallery)) if self.pairs is None else (self.pairs.shape[1],)

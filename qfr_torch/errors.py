@@ -21,3 +21,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     close = get_close_matches(str(name), choices, n=1)
     remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
     return InputError(f"unknown {kind} {str(name)!r}; {remedy}")
+
+
+def require_kind(name: str, value: object, kind: type, optional: bool = False) -> None:
+    """Refuses an argument, such as a bare array or a path, that is not of this package's ``kind``."""
+    if not isinstance(value, kind) and not (optional and value is None):
+        wanted = kind.__name__
+        raise InputError(
+            f"{name} must be {wanted}, not {type(value).__name__}; use {wanted}(...) or {wanted}.load(path)"
+        )

@@ -9,7 +9,7 @@ import torch
 
 from qfr_torch import checkpoint
 from qfr_torch.codes import Codes, join, take
-from qfr_torch.errors import InputError
+from qfr_torch.errors import InputError, some
 from qfr_torch.files import PathLike
 
 
@@ -45,6 +45,8 @@ class Gallery:
         """This gallery's entries, and then those of ``more``."""
         if more.model != self.model or more.codes.keys() != self.codes.keys():
             raise InputError("only galleries that the same model enrolled in the same way can be joined")
+        if (self.subjects is None or more.subjects is None) and (both := np.intersect1d(self.people, more.people)).size:
+            raise InputError(f"both galleries have {some(both)}; give the samples subjects, or names of their own")
         named = self.subjects is not None or more.subjects is not None
         subjects = np.concatenate([self.people, more.people]) if named else None
         codes = join([self.codes, {key: code.to(self.codes[key]) for key, code in more.codes.items()}])
@@ -53,7 +55,7 @@ class Gallery:
     @property
     def people(self) -> np.ndarray:
         """Who each entry is: its subject, or else its name."""
-        return self.names if self.subjects is None else self.subjects
+        return self.names if self.subjects is None else np.where(self.subjects == "", self.names, self.subjects)
 
     def without(self, person: str | int) -> Gallery:
         """The gallery less every entry of ``person``, of whom it keeps nothing."""

@@ -33,7 +33,7 @@ class Samples:
         landmarks: (N, L, 2), in pixels.
         appearance: (N, H, W) grey faces, warped from the eyes and chin.
         perturbed: (N, 24, d), the embeddings under perturbed eye positions.
-        subjects, folds, groups, roles, templates, media: (N,) text. Integers become text.
+        subjects, folds, groups, roles, templates, media: (N,) text. Integers become text, and ``None`` or NaN is blank.
         failures: (N,) text: why no face was acquired, or empty.
         embedder: What made the embeddings.
         extra: Any other (N,) columns, for reports by group.
@@ -73,6 +73,9 @@ class Samples:
         self.feature_names = None if feature_names is None else tuple(map(str, feature_names))
         self.embedder = embedder
         self._check()
+        if self.templates is not None and (alone := self.templates == "").any():
+            # An image without a template is its own, not one of a template of strangers.
+            self._columns["templates"] = np.where(alone, np.char.add("image ", self.names), self.templates)
 
     def __getattr__(self, name: str) -> Any:
         if name in NUMERIC or name in TEXT:
@@ -122,9 +125,15 @@ class Samples:
             failed |= ~((peak > 0) & (peak < torch.inf)).cpu()
         return failed
 
+    @property
+    def has_sides(self) -> bool:
+        """Whether ``roles`` names both enrolment images and probes."""
+        return self.roles is not None and bool(np.isin(["enrol", "probe"], self.roles).all())
+
     def replace(self, **columns: Any) -> Samples:
         """The same table with some columns set, or dropped by ``None``."""
-        about = {"feature_names": self.feature_names, "embedder": self.embedder, "extra": self.extra}
+        feature_names = None if columns.get("features", self.features) is None else self.feature_names
+        about = {"feature_names": feature_names, "embedder": self.embedder, "extra": self.extra}
         return Samples(**{**self._columns, **about, **columns})
 
     def column(self, name: str) -> np.ndarray:
@@ -137,6 +146,13 @@ class Samples:
         if name not in columns:
             raise unknown("column", name, columns)
         return columns[name]
+
+    def numbered(self, column: str = "subjects") -> Tensor:
+        """A number (N,) for each row's value of a text column, in their sorted order. Refuses a row without one."""
+        values = self.column(column)
+        if (blank := values == "").any():
+            raise InputError(f"{column} has no value for {some(self.names[blank])}; fill it in, or leave those out")
+        return torch.from_numpy(np.unique(values, return_inverse=True)[1])
 
     def with_perturbations(self) -> Samples:
         """Each row followed by its perturbed copies, which share its medium and so count once in a template."""
@@ -218,6 +234,6 @@ def _text(name: str, values: Any) -> np.ndarray:
     array = values.cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
     if array.ndim != 1:
         raise InputError(f"{name} must have one value a row, not the shape {array.shape}")
-    if array.dtype.kind == "f" and np.isnan(array).any():
-        raise InputError(f"{name} has no value in row {np.isnan(array).argmax()}; fill it in or drop the row")
+    if array.dtype.kind in "fO":
+        return np.array(["" if value is None or value != value else str(value) for value in array.tolist()], dtype=str)
     return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype(str, copy=False)

@@ -40,7 +40,8 @@ def best_candidates(
     model: TiledPipeline, probes: Codes, gallery: Samples | Gallery, places: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The entries at ``places`` (P, C), where −1 is none, in the order of their scores."""
-    count, width = places.shape
+    (count, width), places = places.shape, places.sort().values
+    places[:, 1:].masked_fill_(places.diff() == 0, -1)
     first, second = torch.arange(count).repeat_interleave(width), places.clamp_min(0).flatten()
     if isinstance(gallery, Samples) and gallery.templates is None and not model.whole_gallery:
         needed, second = second.unique(return_inverse=True)

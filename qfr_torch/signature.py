@@ -85,8 +85,13 @@ class Signature:
                 raise InputError(f"the model needs the features {some(absent)}, which the samples lack")
             values = values[:, [names.index(feature) for feature in self.feature_names]]
         if list(values.shape[1:]) != self.shapes[name]:
+            remedy = (
+                "train with options.sources=[measures,norm] to do without" if name == "landmarks" else "train again"
+            )
             trained, given = (" × ".join(map(str, shape)) for shape in (self.shapes[name], values.shape[1:]))
-            raise InputError(f"the model was trained on {name} of dimension {trained}, but these have {given}")
+            raise InputError(
+                f"the model was trained on {name} of dimension {trained}, but these have {given}; {remedy}"
+            )
         return values
 
     def _check_norms(self, norms: Tensor) -> None:

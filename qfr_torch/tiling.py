@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from qfr_torch.codes import Codes, Side, spans, take
-from qfr_torch.errors import InputError, some
+from qfr_torch.errors import InputError, require_kind, some
 from qfr_torch.gallery import Gallery
 from qfr_torch.pipeline import Pipeline, Stack, Tile, without_needless_mask
 from qfr_torch.progress import progress
@@ -19,6 +19,8 @@ from qfr_torch.templates import template_rows
 _PIECE = 2**15
 _PAIRS_AT_ONCE = 2**11
 _WORTH_SCREENING = 2**14
+_FEWEST_CLIENTS = 10
+"""Fewer rivals give a gradient that strangers lie along too, and many times the false matches."""
 _BULK = ("embedding", "held", "rounded")
 """Codes that no comparison reads."""
 
@@ -36,10 +38,7 @@ class TiledPipeline(Pipeline):
 
     def admit(self, samples: Samples, side: Side) -> Codes:
         """:meth:`encode` for a user's samples, naming the failures to acquire in a warning."""
-        if not isinstance(samples, Samples):
-            raise InputError(
-                f"the {side} side must be Samples, not {type(samples).__name__}; use Samples(embeddings=...)"
-            )
+        require_kind(f"the {side} side", samples, Samples)
         codes = self.encode(samples, side)
         if codes["failed"].any():
             names = template_rows(samples).names[codes["failed"].cpu().numpy()]
@@ -53,14 +52,16 @@ class TiledPipeline(Pipeline):
             return Gallery(codes, rows.names, rows.subjects, self.identity)
         if gallery.model != self.identity:
             raise InputError("this gallery was enrolled by another model; enrol its samples again")
+        if not len(gallery):
+            raise InputError("the gallery is empty")
         return gallery
 
     def prepared(self, gallery: Gallery, clients: bool | None = None, screened: bool = False) -> tuple[Stack, Stack]:
-        """:meth:`prepare`, done once for each gallery. By default its entries are clients unless a person repeats."""
+        """:meth:`prepare`, done once for each gallery. By default ten different people or more are clients."""
         key = (clients, self.like.device, self.like.dtype)
         if key not in gallery.prepared:
             if clients is None:
-                clients = self.whole_gallery and len(np.unique(gallery.people)) == len(gallery)
+                clients = self.whole_gallery and len(np.unique(gallery.people)) == len(gallery) >= _FEWEST_CLIENTS
             codes = {
                 name: code.to(self.like if code.is_floating_point() else self.like.device)
                 for name, code in gallery.codes.items()

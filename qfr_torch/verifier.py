@@ -18,7 +18,7 @@ from qfr_torch.backends.network import Network
 from qfr_torch.codes import Codes, Side, allocate
 from qfr_torch.comparisons import Comparisons
 from qfr_torch.data.names import locate
-from qfr_torch.errors import InputError
+from qfr_torch.errors import InputError, require_kind
 from qfr_torch.files import PathLike
 from qfr_torch.gallery import Gallery
 from qfr_torch.method import Method
@@ -122,16 +122,17 @@ class Verifier(TiledPipeline):
                 scores[tile.rows, tile.columns] = self.compare(tile, given)
         else:
             scores = self.score_listed(self.listed(codes, gallery, *comparisons.every_pair), given).cpu()
-        return replace(comparisons, scores=scores, matchers=(self.method.name,), distance=False, missing=None)
+        return replace(comparisons, scores=scores, matchers=(self.method.name,), negated=False, missing_was=None)
 
     def check_scores(self, comparisons: Comparisons) -> None:
         """Refuses scores that are not of the kind that the model was trained on."""
+        require_kind("scores", comparisons, Comparisons)
         trained, given = self.method.black_boxes, list(comparisons.matchers)
         if len(given) != len(trained):
             raise InputError(f"the model takes the scores of {len(trained)} black boxes, but {len(given)} were given")
         if given != trained and sorted(given) == sorted(trained):
             raise InputError(f"give the score files in the order of training: {', '.join(trained)}")
-        if comparisons.distance != self.signature.distance:
+        if comparisons.negated != self.signature.distance:
             raise InputError(f"the model was trained with distance={self.signature.distance}; read the scores likewise")
 
     def threshold(self, fmr: float | None = None, *, fpir: float | None = None, gallery_size: int = 1) -> float:
@@ -226,6 +227,7 @@ class Verifier(TiledPipeline):
         return verifier.eval()
 
     def _of_each_image(self, samples: Samples, measure: Callable[[Tensor | None, Tensor], Tensor]) -> Tensor:
+        require_kind("samples", samples, Samples)
         parts = [self.like.new_empty(0)]
         for columns, failed in self.batches(samples):
             parts.append(measure(*self.describe(columns, len(failed))).clone())

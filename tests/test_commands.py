@@ -162,6 +162,16 @@ def test_score_writes_every_pair_in_input_order(qfr, files, expected, monkeypatc
     np.testing.assert_allclose(scores, expected, atol=1e-4)
 
 
+def test_no_input_is_replaced_by_a_result(qfr, files, strangers):
+    Path("out").mkdir()
+    np.save("out/gallery.npy", strangers.embeddings)
+    fit(Samples(strangers.embeddings, subjects=strangers.subjects), "raw").save("model.pt")
+    assert "would replace it" in qfr(
+        "export", "checkpoint=model.pt", "data.path=out/gallery.npy", "out=out", fails=True
+    )
+    assert np.array_equal(np.load("out/gallery.npy"), strangers.embeddings)
+
+
 def test_a_result_too_large_for_the_disk_is_refused_at_the_start(qfr, files, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _, real=shutil.disk_usage: real(".")._replace(free=1000))
     assert "top_k=" in qfr("score", *files, fails=True)
@@ -229,6 +239,8 @@ def test_quality_keeps_names_as_text_and_lists_failures(qfr, files, fitted, stra
     )
     assert all(float(row[f"effect_of_{row['pulled_down_by']}"]) < 0 for row in rows[2:])
     assert [row["name"] for row in table("out/failures.csv")] == ["blank"]
+    qfr("quality", "checkpoint=model.pt", "data.path=faces.npz", "out=out")
+    assert not Path("out/failures.csv").exists()
 
 
 def test_verify_decides_at_the_threshold(qfr, files, fitted, strangers):

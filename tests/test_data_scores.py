@@ -65,7 +65,7 @@ def test_a_matrix_gives_names_on_both_sides(file):
     assert_scores(read, [[[-1, NAN, -3], [NAN, NAN, -1e300]]])
     assert (read.probes.names.tolist(), read.gallery.names.tolist()) == (["b", "a"], ["001", "1", "NA"])
     assert (read.probes.subjects, read.pairs, read.labels) == (None, None, None)
-    assert (read.matchers, read.missing, read.distance) == (("scores",), -1, True)
+    assert (read.matchers, read.missing_was, read.negated) == (("scores",), -1, True)
 
 
 def test_a_matrix_may_have_very_long_rows(file):

@@ -71,9 +71,9 @@ def test_search_in_a_large_gallery_is_exact(fitted, strangers, monkeypatch, scre
     )
 
 
-def test_reranking_skips_empty_candidates(fitted, strangers):
+def test_reranking_skips_empty_and_repeated_candidates(fitted, strangers):
     verifier = fitted("bilinear")
-    scores, places = verifier.rerank(strangers[:2], strangers, np.array([[50, -1, 1], [-1, -1, 7]]))
+    scores, places = verifier.rerank(strangers[:2], strangers, np.array([[50, -1, 1], [7, -1, 7]]))
     assert places.tolist() == [[1, 50, -1], [7, -1, -1]]
     torch.testing.assert_close(scores[0, :2], verifier.score(strangers[0], strangers[[1, 50]])[0], atol=1e-4, rtol=0)
 

@@ -174,3 +174,44 @@ def test_one_person_under_two_labels_is_listed_and_spoils_no_threshold(fitted, f
     with pytest.warns(UserWarning, match="person000 and twin"):
         verifier = fit(faces.replace(subjects=subjects), "raw")
     assert verifier.threshold(3e-4) == pytest.approx(fitted("raw").threshold(3e-4), abs=0.01)
+
+
+@pytest.mark.parametrize("blank", ["", None, np.nan])
+def test_an_image_of_nobody_is_refused_by_name(faces, blank):
+    with pytest.raises(InputError, match=f"no value for '{faces.names[0]}'"):
+        fit(faces.replace(subjects=np.array([blank, *faces.subjects[1:]], dtype=object)), "raw")
+
+
+def test_a_row_number_is_no_quality_feature(tmp_path):
+    (tmp_path / "images.csv").write_text("ID,photo_id,name,subject,noise\n1,7,a,x,0.5\n2,8,b,y,0.7\n")
+    assert Samples.load(tmp_path / "images.csv").feature_names == ("noise",)
+
+
+@pytest.mark.parametrize("method", ["fused", "bilinear", "bn_discrete"])
+def test_a_threshold_holds_under_heavy_ties(fitted, faces, method):
+    scores = Comparisons((5 * fitted("raw").score(faces, faces)).round(), faces.names, faces.names)
+    samples = faces.replace(embeddings=None, features=None) if method == "fused" else faces
+    verifier = fit(samples, method, scores=scores)
+    impostor = verifier.rescore(scores, samples).scores[0][faces.subjects[:, None] != faces.subjects]
+    for fmr in (0.1, 0.03, 0.01):
+        assert (impostor >= verifier.threshold(fmr)).double().mean() <= 1.2 * fmr
+
+
+def test_folds_keep_listed_pairs_together_or_count_the_lost_ones(faces):
+    def tested(second):
+        listed = Comparisons(torch.empty(0, 192), faces.names, faces.names, pairs=np.stack([np.arange(192), second]))
+        return sum(len(split.test) for split in splits("folds", define_trials(faces, listed=listed), 0)[1])
+
+    assert tested(np.arange(192) // 12 * 12 + (np.arange(192) + 5) % 12) == 192
+    with pytest.warns(UserWarning, match="of the 192 listed pairs") as caught:
+        kept = tested((np.arange(192) + 5) % 192)
+    assert str(caught[0].message).startswith(f"{192 - kept} of")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [lambda s: fit("faces.npz"), lambda s: fit(s, scores=np.eye(3)), lambda s: fit(s, "raw").quality(s.embeddings)],
+)
+def test_a_bare_array_or_path_is_refused(faces, call):
+    with pytest.raises(InputError, match=r"\.load\(path\)"):
+        call(faces)

@@ -98,6 +98,15 @@ def test_a_template_is_one_row_and_a_medium_counts_once(fitted, strangers, metho
     assert_same(verifier.score(strangers[:5], repeated), verifier.score(strangers[:5], gallery))
 
 
+def test_images_without_a_template_stand_alone(fitted, strangers):
+    assert len(fitted("raw").enrol(strangers[::12].replace(templates=["a", "", None, np.nan, "b"]))) == 5
+
+
+def test_gd_keeps_the_training_rivals_in_a_gallery_of_a_few(fitted, strangers):
+    verifier, few = fitted("gd"), strangers[:15:5]
+    assert_same(verifier.score(strangers[1:16:5], few).diagonal(), verifier.score_pairs(strangers[1:16:5], few))
+
+
 def test_the_raw_score_of_templates_is_the_cosine_of_their_means(fitted, strangers):
     templates = strangers.replace(templates=(59 - np.arange(60)) // 5)
     means = torch.nn.functional.normalize(strangers.embeddings.view(12, 5, -1).mean(1))
@@ -129,6 +138,9 @@ def test_a_gallery_is_saved_added_to_and_forgets_a_person(fitted, strangers, tmp
     assert clients.subjects[3].encode() not in (tmp_path / "gallery.pt").read_bytes()
     with pytest.raises(InputError, match="not in the gallery"):
         gallery.without(clients.subjects[3])
+    nameless = verifier.enrol(clients.replace(names=None, subjects=None))
+    with pytest.raises(InputError, match="both galleries have '0'"):
+        nameless + nameless
     with pytest.raises(InputError, match="another model"):
         fitted("plda").score(strangers, gallery)
 

@@ -10,6 +10,7 @@ from qfr_torch.commands.job import Job
 from qfr_torch.comparisons import Comparisons
 from qfr_torch.data.recipe import Photos
 from qfr_torch.data.sources import read_samples
+from qfr_torch.errors import InputError
 from qfr_torch.samples import Samples
 from qfr_torch.verifier import Verifier
 
@@ -30,6 +31,8 @@ def photo_settings(job: Job, fallback: str = "sface") -> Photos:
 
 def samples(job: Job, photos: Photos, option: str = "data.path") -> Samples:
     """The samples that ``option`` names."""
+    if job.plain("data.labels") is not None and job.plain("data.path") is None:
+        raise InputError(f"data.labels goes with data.path=, not with {option}=; put the labels in an .npz or a table")
     labels = job.plain("data.labels") if option == "data.path" else None
     return read_samples(job.required(option), labels=labels, features=job.plain("data.features"), photos=photos)
 
@@ -82,8 +85,10 @@ def reasons(table: Samples) -> dict[str, str]:
 
 
 def failures(job: Job, *tables: Samples | None) -> dict[str, str]:
-    """The :func:`reasons` of all ``tables``. If there are any, ``failures.csv`` lists them."""
+    """The :func:`reasons` of all ``tables``. If there are any, ``failures.csv`` lists them, and no others."""
     found = {name: why for table in tables if table is not None for name, why in reasons(table).items()}
     if found:
         job.write_table("failures.csv", {"name": list(found), "reason": list(found.values())})
+    elif (stale := job.out / "failures.csv").is_file() and stale.read_bytes().startswith(b"name,reason\n"):
+        stale.unlink(missing_ok=True)
     return found

@@ -13,11 +13,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from qfr_torch.commands.overrides import PATHS
 from qfr_torch.distributed import gather, process_group, rank
 from qfr_torch.errors import InputError, unknown
 from qfr_torch.files import atomic
 
 _SHARED_BY_PROCESSES = ("train", "score")
+_INPUTS = sorted(PATHS - {"out", "checkpoint"})
 _KINDS: dict[str, tuple[type, str]] = {
     **dict.fromkeys(("seed", "top_k"), (int, "a whole number")),
     **dict.fromkeys(("fmr", "fpir"), (float, "a fraction between 0 and 1")),
@@ -62,9 +64,14 @@ class Job:
             print(text, flush=True)
 
     def path(self, name: str) -> Path:
-        """Where the result ``name`` goes. The last word lists it."""
-        self.written.append(self.out / name)
-        return self.out / name
+        """Where the result ``name`` goes. The last word lists it, and no input is ever replaced by it."""
+        path = self.out / name
+        for option in _INPUTS:
+            sources = (Path(str(source)).expanduser() for source in self.several(option))
+            if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+                raise InputError(f"{path} is the input {option}=, and the result would replace it; choose another out=")
+        self.written.append(path)
+        return path
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
@@ -85,7 +92,7 @@ class Job:
         strict = json.loads(json.dumps(content), parse_constant=lambda _: None)
         with self.writing("metrics.json") as draft:
             draft.write_text(json.dumps(strict, indent=2) + "\n", "utf-8")
-        with self.writing("config.yaml") as draft:
+        with self.writing("qfr_config.yaml") as draft:
             OmegaConf.save(self.config, draft, resolve=True)
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-_PATHS = {
+PATHS = {
     *("out", "checkpoint", "probe", "probes", "gallery", "trials", "scores", "detector.path", "embedder.path"),
     *("data.path", "data.scores", "data.labels", "data.features", "data.genuine", "data.impostor"),
 }
@@ -21,7 +21,7 @@ def _override(argument: str, sweeping: bool) -> str:
     name, assigned, value = argument.partition("=")
     if name.startswith("options."):
         return f"++{argument}"
-    if not assigned or name.lstrip("+") not in _PATHS | _COLUMNS or value == "null":
+    if not assigned or name.lstrip("+") not in PATHS | _COLUMNS or value == "null":
         return argument
     if os.path.exists(value):  # noqa: PTH110 (unlike Path.exists, it answers for a name that is too long)
         return f"{name}={_quoted(value)}"

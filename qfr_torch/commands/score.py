@@ -89,7 +89,8 @@ def _score_all(job: Job, verifier: Verifier, probes: Samples, gallery: Samples |
 
 
 def _search(job: Job, verifier: Verifier, probes: Samples, gallery: Samples | Gallery) -> None:
-    names = (template_rows(gallery) if isinstance(gallery, Samples) else gallery).names
+    entries = template_rows(gallery) if isinstance(gallery, Samples) else gallery
+    names = entries.names
     threshold, k = _threshold(job, verifier, len(names)), job.config.top_k
     _require_room(job, _BYTES_A_LINE * entries_in(probes) * min(k, len(names)))
     own = _own_share(probes)[0]
@@ -100,6 +101,8 @@ def _search(job: Job, verifier: Verifier, probes: Samples, gallery: Samples | Ga
     job.say(
         f"Searched {len(names):,} gallery entries with {len(scores):,} probes{_in_shares(gather(entries_in(own)))}."
     )
+    if entries.subjects is not None:
+        columns["gallery_subject"] = entries.subjects[places[rows, ranks]]
     _write_scores(job, "matches.csv", columns, scores[rows, ranks], threshold)
 
 

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from qfr_torch.calibration import FEWEST_FALSE_MATCHES
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.outputs import save_model
 from qfr_torch.distributed import rank
+from qfr_torch.errors import some
 from qfr_torch.evaluation.banca import BANCA
+from qfr_torch.evaluation.metrics import require_support
 from qfr_torch.evaluation.protocols import protocol_trials
 from qfr_torch.report.tensorboard import board, log_figures_of
 from qfr_torch.training.fitting import train
@@ -29,12 +32,16 @@ def run(job: Job) -> None:
     samples, scores = inputs.labelled_data(job, wants_pixels(recipe) and not job.several("data.scores"))
     trials = protocol_trials(protocol or "all", samples, scores, inputs.trial_list(job), seed)
     inputs.failures(job, samples)
+    if job.config.fmr is not None:
+        require_support(job.config.fmr, trials.counts()[1], FEWEST_FALSE_MATCHES)  # Held-out pairs will be fewer still.
 
     from qfr_torch.training.lightning import LightningEngine
 
     with board(job.path("tensorboard")) as writer:
         verifier, left_out = train(recipe, trials, scores, LightningEngine(seed, job.device, writer, recipe["name"]))
         log_figures_of(writer, verifier.held_out["methods"], {recipe["name"]: {"seed": seed} | recipe["backend"]})
+    if features := list(dict.fromkeys(verifier.features.names(verifier.signature.measures))):
+        job.say(f"Quality features: {some(features, 20)}.")
     if job.config.fmr is not None:
         job.say(f"The threshold for an FMR of {job.config.fmr:g} is {verifier.threshold(job.config.fmr):.4g}.")
     if rank() == 0:

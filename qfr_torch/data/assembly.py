@@ -9,7 +9,7 @@ from torch import Tensor
 
 from qfr_torch.comparisons import Comparisons
 from qfr_torch.data.names import locate
-from qfr_torch.errors import InputError, some
+from qfr_torch.errors import InputError, require_kind, some
 from qfr_torch.evaluation.metrics import eer
 from qfr_torch.samples import Samples
 from qfr_torch.templates import template_rows
@@ -25,6 +25,12 @@ def define_trials(
 
     A black box's ``scores`` narrow that to the pairs that they cover.
     """
+    for name, value, kind in (
+        ("samples", samples, Samples),
+        ("scores", scores, Comparisons),
+        ("trials", listed, Comparisons),
+    ):
+        require_kind(name, value, kind, optional=True)
     scores = scores and replace(scores, scores=scores.scores.cpu())
     if scores is None:
         if samples is None:
@@ -39,7 +45,7 @@ def define_trials(
         first, second = scores.every_pair
         trials = Trials(Samples(names=[""]), first, second, "list", given=scores.scores, labels=scores.labels)
     if trials.people is None and trials.labels is None:
-        raise InputError("nothing says which pairs are genuine; give the samples subjects, or label the trials")
+        raise InputError(f"nothing says which pairs of {trials.samples} are genuine; add subjects, or labelled trials=")
     if scores is not None:
         _check_direction(trials, scores)
     return trials
@@ -66,7 +72,7 @@ def _images_in(scores: Comparisons) -> Samples:
 
 
 def _people(rows: Samples) -> Tensor | None:
-    return None if rows.subjects is None else torch.from_numpy(np.unique(rows.subjects, return_inverse=True)[1])
+    return None if rows.subjects is None else rows.numbered()
 
 
 def _with_client_templates(samples: Samples) -> Samples:
@@ -92,7 +98,7 @@ def _in_canonical_order(samples: Samples) -> Samples:
 def _every_pair(samples: Samples) -> Trials:
     rows = template_rows(samples)
     people, everyone = _people(rows), torch.arange(len(rows))
-    if rows.roles is None or not np.isin(["enrol", "probe"], rows.roles).all():
+    if not rows.has_sides:
         return Trials(samples, everyone, everyone, "triangle", people)
     probes, gallery = everyone[rows.roles == "probe"], everyone[rows.roles == "enrol"]
     clients = people is not None and len(people[gallery].unique()) == len(gallery)
@@ -190,7 +196,7 @@ def _either_way(
 def _respecting_roles(trials: Trials) -> Trials:
     """Listed pairs of a probe and an enrolment image, in that order, if the samples have such roles."""
     roles = trials.samples.roles
-    if roles is None or not np.isin(["enrol", "probe"], roles).all():
+    if not trials.samples.has_sides:
         return trials
     probe, enrolled = torch.from_numpy(roles == "probe"), torch.from_numpy(roles == "enrol")
     pairs = torch.stack([trials.probes, trials.gallery])
@@ -217,7 +223,7 @@ def _check_direction(trials: Trials, scores: Comparisons) -> None:
     for matcher, values in zip(scores.matchers, () if drawn.given is None else drawn.given, strict=True):
         classes = values[drawn.genuine & ~values.isnan()], values[~drawn.genuine & ~values.isnan()]
         if all(map(len, classes)) and eer(*classes) > _WORSE_THAN_CHANCE:
-            remedy = "they are no distances: leave out" if scores.distance else "they are distances: set"
+            remedy = "they are no distances: leave out" if scores.negated else "they are distances: set"
             raise InputError(
                 f"the scores of {matcher!r} run the wrong way, so it seems that {remedy} data.distance=true"
             )

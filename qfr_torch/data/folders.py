@@ -34,7 +34,7 @@ def photo_names(files: Sequence[PurePosixPath]) -> list[str]:
 
 
 def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
-    """``listing`` with ``subjects`` if each of ``files`` tells its person, and with all that BANCA's names tell."""
+    """``listing`` with ``subjects`` if most ``files`` tell their person, and with all that BANCA's names tell."""
     banca = [match for file in files if (match := _BANCA.fullmatch(file.stem))]
     if len(banca) == len(files):
         extra = {"session": [int(name["session"]) for name in banca], "claimed": [name["claimed"] for name in banca]}
@@ -45,10 +45,11 @@ def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
         )
     folders = {file.parent.parts for file in files}
     shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
-    if shared and all(len(file.parts) == shared + 1 for file in files):
-        shared -= 1
     people = [_person(file.parts[shared:]) for file in files]
-    return listing.replace(subjects=people) if all(people) else listing
+    # One folder is one person, unless its files' names tell of enough people to train on.
+    if shared and all(len(file.parts) == shared + 1 for file in files) and len(set(people)) < 4:
+        people = [_person(file.parts[shared - 1 :]) for file in files]
+    return listing.replace(subjects=people) if 2 * people.count("") < len(people) else listing
 
 
 def _person(parts: tuple[str, ...]) -> str:

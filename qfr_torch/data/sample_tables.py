@@ -22,6 +22,9 @@ _TEXT = {
     "media": ("medium", "media"),
 }
 _EMBEDDING = re.compile(r"embeddings?_?(\d*)")
+_IDENTIFIER = re.compile(
+    r"|(.*_)?(id|idx|index|number|no\.?)|#|nr|row|person|identity|label|class|unnamed:_0|__index_level_0__"
+)
 _FEATURE = re.compile(r"features?(_.+)?")
 
 
@@ -60,12 +63,18 @@ def join_labels(samples: Samples, path: Path) -> Samples:
 
 
 def measure_columns(table: Table) -> list[int]:
-    """The numeric columns that are nothing else to a table of samples, leaving out the index that pandas writes."""
-    labels = {key for keys in _TEXT.values() for key in keys} | {"", "index", "unnamed:_0", "__index_level_0__"}
+    """The numeric columns that are nothing else to a table of samples, leaving out identifiers and row numbers.
+
+    In a table sorted by person those would tell a model who is who, which it would take for quality.
+    """
+    labels = {key for keys in _TEXT.values() for key in keys}
     return [
         column
         for column, key in enumerate(table.keys)
-        if key not in labels and not _EMBEDDING.fullmatch(key) and table.is_numeric(column)
+        if key not in labels
+        and not _EMBEDDING.fullmatch(key)
+        and not _IDENTIFIER.fullmatch(key)
+        and table.is_numeric(column)
     ]
 
 

@@ -52,7 +52,7 @@ def read_scores(
     scores[np.isinf(scores) if missing is None else np.isinf(scores) | (scores == missing)] = np.nan
     if distance:
         np.negative(scores, out=scores)
-    return replace(comparisons, matchers=_matcher_names(files), distance=distance, missing=missing)
+    return replace(comparisons, matchers=_matcher_names(files), negated=distance, missing_was=missing)
 
 
 def _two_lists(genuine: Path, impostor: Path, histogram: bool) -> Comparisons:

@@ -32,7 +32,7 @@ def resample(
     # Errors come from low genuine and high impostor scores, so those are kept singly and the rest merged.
     hits, hit_weights = _condense(np.flatnonzero(genuine), scores, weights)
     misses, miss_weights = _condense(np.flatnonzero(~genuine), -scores, weights)
-    thresholds = np.append(np.union1d(scores[hits], scores[misses]), np.inf)
+    thresholds = np.concatenate([np.union1d(scores[hits], scores[misses]), [np.inf]])
     rejected, accepted = (
         np.searchsorted(scores[hits], thresholds),
         np.searchsorted(-scores[misses], -thresholds, "right"),

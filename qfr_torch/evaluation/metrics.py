@@ -34,7 +34,7 @@ def error_rates(genuine: Any, impostor: Any, threshold: Any) -> tuple[Any, Any]:
 def roc(genuine: Any, impostor: Any) -> Roc:
     """The error rates at every distinct score, and above them all."""
     genuine, impostor = _classes(genuine, impostor)
-    thresholds = np.append(np.union1d(genuine.values, impostor.values), np.inf)
+    thresholds = np.concatenate([np.union1d(genuine.values, impostor.values), [np.inf]])
     return Roc(thresholds, *error_rates(genuine, impostor, thresholds))
 
 
@@ -78,7 +78,7 @@ def require_support(fmr: float, impostors: float, errors: int = 1) -> None:
     if (needed := math.ceil(errors / fmr * (1 - 1e-12))) > impostors:
         raise InputError(
             f"an FMR of {fmr:.3g} needs {needed:,} impostor pairs, and there are {int(impostors):,}; "
-            "add people or choose a higher rate"
+            f"add people, or choose a rate of {_rounded_up(errors / max(impostors, errors)):g} or more with fmr="
         )
 
 
@@ -116,6 +116,11 @@ def discard_curve(errors: Any, quality: Any, fractions: Any) -> np.ndarray:
     most = np.minimum(np.asarray(fractions) * len(quality) + 1e-9, len(quality) - 1).astype(int)
     discarded = np.searchsorted(quality, quality[most])
     return left[discarded] / (len(quality) - discarded)
+
+
+def _rounded_up(rate: float) -> float:
+    unit = 10.0 ** math.floor(math.log10(rate))
+    return math.ceil(rate / unit) * unit
 
 
 def _classes(genuine: Any, impostor: Any) -> tuple[Distribution, Distribution]:
@@ -174,7 +179,7 @@ def _bracket(genuine: np.ndarray, impostor: np.ndarray) -> tuple[Any, Any]:
         not_under, over = scores >= low, scores >= high
         inside = scores[not_under ^ over]
         counts = [np.count_nonzero(scores < low), np.count_nonzero(over)]
-        return Distribution(np.append(inside, [-np.inf, high]), np.append(np.ones(len(inside), int), counts))
+        return Distribution(np.r_[inside, np.array([-np.inf, high])], np.r_[np.ones(len(inside), int), counts])
 
     narrowed = narrow(genuine), narrow(impostor)
     exact_gap = _gap(*narrowed)

@@ -1,5 +1,6 @@
 """Protocols: which people train, which set the threshold, and which test."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -71,11 +72,16 @@ def splits(protocol: str, trials: Trials, seed: int) -> tuple[int, Iterator[Spli
     if protocol == "folds":
         if trials.rows.folds is None:
             count = min(_FOLDS, len(people.unique()) // 2)
-            folds = deal(people, max(count, 1), seed)
+            folds = deal(_kept_together(trials, count), max(count, 1), seed)
         else:
             folds = _by_person(trials.samples, trials.rows, "folds")
         if (count := int(folds.max()) + 1) < 2:
             raise InputError("folds need 4 people or more, in at least two folds; add people, or use protocol=all")
+        if trials.layout == "list" and (lost := int((folds[trials.probes] != folds[trials.gallery]).sum())):
+            warnings.warn(
+                f"{lost:,} of the {len(trials):,} listed pairs join people of two folds, and are not tested",
+                stacklevel=1,
+            )
         return count, (Split(f"fold_{n}", trials.among(folds == n), trials.among(folds != n)) for n in range(count))
     _by_person(trials.samples, trials.rows, "groups")
     first, second = (torch.from_numpy(trials.rows.groups == name) for name in ("g1", "g2"))
@@ -93,13 +99,26 @@ def with_fewer_people(training: Trials, count: int, seed: int) -> Trials:
     return training.among(torch.isin(training.persons, torch.cat([people[repeated], people[~repeated]])[:count]))
 
 
+def _kept_together(trials: Trials, folds: int) -> Tensor:
+    """Each row's person; or its set of people linked by listed pairs, if those sets are small enough to be folds."""
+    people = trials.persons
+    if trials.layout != "list":
+        return people
+    sets, ends = torch.arange(int(people.max()) + 1), people[torch.stack([trials.probes, trials.gallery])]
+    while (sets[ends[0]] != sets[ends[1]]).any():
+        sets = sets.scatter_reduce(0, sets[ends].flatten(), sets[ends].flip(0).flatten(), "amin")
+        while (sets != sets[sets]).any():
+            sets = sets[sets]
+    return sets[people] if sets[people].bincount().max() * folds <= 1.5 * len(people) else people
+
+
 def _by_person(samples: Samples, rows: Samples, column: str) -> Tensor:
     """The values of ``column`` as numbers for each of ``rows``, once it is sure that no person has two."""
     pairs = np.unique(np.column_stack([samples.column("subjects"), samples.column(column)]), axis=0)
     people, counts = np.unique(pairs[:, 0], return_counts=True)
     if (counts > 1).any():
         raise InputError(f"{some(people[counts > 1])}: in two {column}, so tested after training; give each person one")
-    return torch.from_numpy(np.unique(rows.column(column), return_inverse=True)[1])
+    return rows.numbered(column)
 
 
 def _with_groups(samples: Samples | None, seed: int) -> Samples:
@@ -109,7 +128,8 @@ def _with_groups(samples: Samples | None, seed: int) -> Samples:
     """
     if samples is None or samples.subjects is None:
         raise InputError("protocol=groups needs samples with subjects; give them with data.path=")
-    _, people, sizes = np.unique(samples.subjects, return_inverse=True, return_counts=True)
+    people = samples.numbered().numpy()
+    sizes = np.bincount(people)
     groups, roles = samples.groups, samples.roles
     if groups is None:
         groups = np.array(["world", "g1", "world", "g2"])[deal(torch.from_numpy(people), 4, seed).numpy()]

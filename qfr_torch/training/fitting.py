@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -58,7 +59,7 @@ def fit(
 
 def train(recipe: Recipe, trials: Trials, scores: Comparisons | None, engine: Engine) -> tuple[Verifier, LeftOut]:
     """Fits ``recipe`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read."""
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         torch.default_generator.manual_seed(engine.seed)
         trials, left_out = clean(trials)
         verifier = untrained(recipe, trials, scores)
@@ -79,7 +80,7 @@ def untrained(recipe: Recipe, trials: Trials, scores: Comparisons | None) -> Ver
     """The verifier of ``recipe`` before any fit, which can score already if its method learns nothing."""
     verifier = Verifier(*settle(recipe, trials, () if scores is None else scores.matchers))
     if scores is not None and verifier.method.black_boxes:
-        verifier.signature.distance, verifier.signature.missing = scores.distance, scores.missing
+        verifier.signature.distance, verifier.signature.missing = scores.negated, scores.missing_was
     if not verifier.features.sources:
         verifier.features.fit({}, None, 1)
     return verifier
@@ -136,7 +137,7 @@ def divide_people(trials: Trials, most: int, seed: int) -> list[Tensor]:
     count = min(most, people // 2, repeated)
     if count < 2:
         raise InputError(
-            f"training needs 4 people or more, 2 of them with a genuine pair, and has {people} and {repeated}; "
+            f"a fit needs 4 people or more, 2 of them with a genuine pair, and this one has {people} and {repeated}; "
             "add people, or images of them"
         )
     dealt = deal(trials.persons, count, seed, first=trials.persons[genuine.probes])
@@ -155,8 +156,11 @@ def _calibrate(verifier: Verifier, parts: list[Part], backends: list[Backend], f
     """Calibrates on each part's scores by the back end that never saw it, and records them beside the matchers' own."""
     method = verifier.method
     names = [f"raw:{name}" for name in method.black_boxes] or method.matcher_names
-    names = ["raw"] if len(method.black_boxes) == 1 or names == ["cosine"] else names
+    if len(method.black_boxes) == 1 or names == ["cosine"]:
+        # The method raw takes pixels through LDA, so the cosine of their principal components is another baseline.
+        names = ["raw:pca" if (method.projection or {}).get("name") == "pca" and method.name != "raw" else "raw"]
     scored: dict[str, list[tuple[Distribution, Distribution]]] = {name: [] for name in (*names, method.name)}
+    others = []
     for part, backend in zip(parts, backends, strict=True):
         if not len(part.trials):
             continue
@@ -167,12 +171,20 @@ def _calibrate(verifier: Verifier, parts: list[Part], backends: list[Backend], f
                 scored[name].append(scorer.distributions(part.trials, matcher))
         model.backend = backend
         scored[method.name].append(Scorer(model, part.front.trials).distributions(part.trials))
+        if method.black_boxes or (part.trials.clients and verifier.whole_gallery):
+            # The thresholds must also hold for the final back end, which puts tied scores at a level of its own, and
+            # for single pairs, whose rivals are not the clients.
+            model.backend = verifier.backend if method.black_boxes else backend
+            others.append(Scorer(model, replace(part.front.trials, clients=False)).distributions(part.trials)[1])
     pooled = {name: [Distribution.pool(side) for side in zip(*pairs, strict=True)] for name, pairs in scored.items()}
     if not pooled[method.name] or not all(side.total for side in pooled[method.name]):
         raise InputError("training needs both genuine and impostor pairs; add people, or images of them")
     genuine, impostor = pooled.pop(method.name)
     verifier.calibration.fit(genuine, impostor, verifier.calibrated and not verifier.backend.calibrates_itself)
     line = float(verifier.calibration.scale), float(verifier.calibration.shift)
+    if others:
+        highest = np.maximum(impostor.values, Distribution.pool(others).values)
+        verifier.calibration.fit_thresholds(Distribution(highest), *line)
     figures = {name: summarise(first, second, False, fmr) for name, (first, second) in pooled.items()}
     figures[method.name] = summarise(genuine.mapped(*line), impostor.mapped(*line), verifier.calibrated, fmr)
     verifier.held_out = {"methods": figures}

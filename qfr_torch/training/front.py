@@ -25,9 +25,11 @@ class Front:
 
 def world_rows(trials: Trials, needed: bool, seed: int) -> Tensor | None:
     """The rows that fit the projection and nothing after it: the data's world set, or if ``needed`` half the people."""
-    groups = trials.rows.groups
-    if groups is not None and 0 < (groups == "world").sum() < len(groups):
-        return torch.from_numpy(groups == "world")
+    for column, value in ((trials.rows.groups, "world"), (trials.rows.roles, "train")):
+        if column is not None and 0 < (column == value).sum() < len(column):
+            world = torch.from_numpy(column == value)
+            if not torch.isin(trials.persons[world], trials.persons[~world]).any():
+                return world
     return deal(trials.persons, 2, seed) == 0 if needed else None
 
 
@@ -36,11 +38,11 @@ def fit_front(verifier: Verifier, world: Trials, development: Trials, features: 
     """Fits the projection and the matchers on ``world``; on ``development``, any cohort and maybe the ``features``."""
     if verifier.projection is not None:
         images = _usable(world.samples).with_perturbations()
-        verifier.projection.fit(verifier.read(images)[0]["embeddings"], _people(images))
+        verifier.projection.fit(verifier.read(images)[0]["embeddings"], images.numbered())
     if verifier.whole_gallery:
         images = _usable(world.samples)
         for matcher in verifier.active_matchers:
-            matcher.fit(_projected(verifier, images), _people(images))
+            matcher.fit(_projected(verifier, images), images.numbered())
     if verifier.client_thresholds is not None:
         cohort = _usable(development.images_of(development.mask(development.probes)))
         verifier.client_thresholds.fit(_projected(verifier, cohort), cohort.column("subjects"))
@@ -90,10 +92,6 @@ def gather_evidence(front: Front, seed: int) -> Evidence:
 
 def _usable(samples: Samples) -> Samples:
     return samples[~samples.failed]
-
-
-def _people(samples: Samples) -> Tensor:
-    return torch.from_numpy(np.unique(samples.column("subjects"), return_inverse=True)[1])
 
 
 def _projected(verifier: Verifier, samples: Samples) -> Tensor:
