@@ -50,7 +50,7 @@ class PrincipalComponents(Projection):
 
 
 class Eigenfaces(Projection):
-    """PCA alone, for a back end that learns from the people itself and would be misled by an LDA fitted on them.
+    """Whitened PCA, for a back end that learns from the people itself and would be misled by an LDA fitted on them.
 
     It keeps at most ``components``, and a third as many as there are images: later axes fit only the training images.
     """
@@ -65,7 +65,8 @@ class Eigenfaces(Projection):
         """Learns from ``values`` (N, d)."""
         principal = PrincipalComponents(most=min(self.components, max(len(values) // 3, 2)))
         principal.fit(values)
-        self.mean, self.axes = principal.mean, principal.axes
+        deviations = principal(values).std(0).clamp_min(1e-12)
+        self.mean, self.axes = principal.mean, principal.axes / deviations[:, None]
 
 
 class LinearDiscriminant(Projection):

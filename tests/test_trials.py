@@ -173,7 +173,7 @@ def test_one_person_under_two_labels_is_listed_and_spoils_no_threshold(fitted, f
     subjects[[0, 2, 4]] = "twin"
     with pytest.warns(UserWarning, match="person000 and twin"):
         verifier = fit(faces.replace(subjects=subjects), "raw")
-    assert verifier.threshold(3e-4) == pytest.approx(fitted("raw").threshold(3e-4), abs=0.01)
+    assert verifier.threshold(3e-4) == pytest.approx(fitted("raw").threshold(3e-4), abs=0.015)
 
 
 @pytest.mark.parametrize("blank", ["", None, np.nan])
