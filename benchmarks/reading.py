@@ -21,7 +21,7 @@ import polars as pl
 import torch
 from torchvision.models import mobilenet_v2
 
-from benchmarks.harness import Row, seconds
+from benchmarks.harness import Row, qfr, seconds
 from qfr_torch import metrics
 from qfr_torch.data.recipe import Photos
 from qfr_torch.data.scores import read_scores
@@ -44,8 +44,9 @@ print(eer(), min(timeit.repeat(eer, number=1, repeat={REPEATS})))
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    ours, theirs = embed_rate(folder)
+    ours, command, theirs = embed_rate(folder)
     yield Row(f"embedding {240 * COPIES} photos", ours, "a plain loop over the same models", theirs, must=1)
+    yield Row("the same by `qfr embed`, start-up included", command, "that loop, without start-up", theirs, must=1)
     ours, theirs = score_file_rate(folder)
     yield Row("the EER of a file of 10,000,000 lines", ours, "bob.measure", theirs, must=3)
 
@@ -67,10 +68,10 @@ def score_file_rate(folder: Path) -> tuple[float, float]:
     bobs_eer, bobs_time = map(float, output.split())
     if not math.isclose(eer(), bobs_eer, abs_tol=1e-6):
         raise AssertionError(f"our EER is {eer()}, and bob.measure's {bobs_eer}")
-    return seconds(eer), bobs_time
+    return seconds(eer, REPEATS), bobs_time
 
 
-def embed_rate(folder: Path) -> tuple[float, float]:
+def embed_rate(folder: Path) -> tuple[float, float, float]:
     """Detecting and embedding copies of IMM's photos, which are written to ``folder``. Both sides load the models."""
     imm = Path(os.environ.get("QFR_DATA", Path(__file__).parents[2] / "shared" / "data")) / "imm"
     photos = folder / "photos"
@@ -80,9 +81,11 @@ def embed_rate(folder: Path) -> tuple[float, float]:
             shutil.copyfile(photo, photos / f"{photo.stem}{copy}.jpg")
     detector, embedder = YUNET.fetch(os.environ.get("QFR_YUNET")), _embedder(folder)
     recipe = Photos({"name": "yunet", "path": detector}, {"name": "onnx", "path": embedder})
-    return seconds(lambda: read_samples(photos, photos=recipe)), seconds(
-        lambda: _plain_loop(photos, detector, embedder)
-    )
+    command = qfr(
+        "embed", f"data.path={photos}", f"detector.path={detector}", f"embedder.path={embedder}", f"out={folder}"
+    )[0]
+    ours = seconds(lambda: read_samples(photos, photos=recipe), 1)
+    return ours, command, seconds(lambda: _plain_loop(photos, detector, embedder), 1)
 
 
 def _embedder(folder: Path) -> Path:

@@ -42,3 +42,6 @@ def rows(folder: Path) -> Iterator[Row]:
     small, (large, peak) = qfr("train", saved(10_000), out)[0], qfr("train", saved(100_000), out)
     yield Row("`qfr train`, 100,000 images", large, "10,000 images", small, must=12, cost=True)
     yield Row("its peak memory", peak, "the limit", 4, must=1, cost=True, unit="GB")
+    huge, peak = qfr("train", saved(1_000_000), out)
+    yield Row("`qfr train`, 1,000,000 images, of which it draws 120,000", huge, "100,000 images", large, cost=True)
+    yield Row("its peak memory", peak, "the limit", 4, aim=1, cost=True, unit="GB")

@@ -12,6 +12,7 @@ from qfr_torch.evaluation import counting
 from qfr_torch.evaluation.counting import Scorer
 from qfr_torch.evaluation.identification import identification_figures, search, watch_list
 from qfr_torch.evaluation.protocols import protocol_trials, splits
+from qfr_torch.training import fitting
 from qfr_torch.training.fitting import train
 from qfr_torch.training.lightning import LightningEngine
 from qfr_torch.training.recipes import load_recipes
@@ -215,3 +216,9 @@ def test_folds_keep_listed_pairs_together_or_count_the_lost_ones(faces):
 def test_a_bare_array_or_path_is_refused(faces, call):
     with pytest.raises(InputError, match=r"\.load\(path\)"):
         call(faces)
+
+
+def test_very_large_data_is_cut_by_whole_people_with_a_warning(faces, monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_TRAINING_ROWS", 100)
+    with pytest.warns(UserWarning, match="17 of the 32 people"):
+        assert fit(faces, "raw").held_out["methods"]["raw"]["genuine"] == 17 * 15

@@ -1,5 +1,6 @@
 """Fitting a method: its matchers, its back end, and its calibration from out-of-fold scores."""
 
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ from qfr_torch.trials import Trials, deal
 from qfr_torch.verifier import Verifier
 
 DEFAULT_METHOD = "bilinear"
+MOST_TRAINING_ROWS = 120_000
 _MOST_HELD_OUT_ROWS = 4096
 """A part's pairs grow as the square of its rows, and so many already support a false match rate of one in a million."""
 
@@ -61,7 +63,7 @@ def train(recipe: Recipe, trials: Trials, scores: Comparisons | None, engine: En
     """Fits ``recipe`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read."""
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         torch.default_generator.manual_seed(engine.seed)
-        trials, left_out = clean(trials)
+        trials, left_out = clean(_affordable(trials, engine.seed))
         verifier = untrained(recipe, trials, scores)
         if verifier.backend.pools:
             trials = trials.by_image()
@@ -93,6 +95,17 @@ class Part:
     people: Tensor
     front: Front
     trials: Trials
+
+
+def _affordable(trials: Trials, seed: int) -> Trials:
+    """The trials of randomly drawn people who have ``MOST_TRAINING_ROWS`` together, if there are more."""
+    if len(trials.rows) <= MOST_TRAINING_ROWS or trials.layout == "list":
+        return trials
+    people, sizes = trials.persons.unique(return_counts=True)
+    order = torch.randperm(len(people), generator=torch.Generator().manual_seed(seed))
+    drawn = people[order][sizes[order].cumsum(0) - sizes[order] < MOST_TRAINING_ROWS]
+    warnings.warn(f"training on {len(drawn):,} of the {len(people):,} people, to keep within memory", stacklevel=1)
+    return trials.among(torch.isin(trials.persons, drawn))
 
 
 def _fit_matchers(verifier: Verifier, backend: Backend, trials: Trials, seed: int) -> tuple[list[Front], list[Part]]:
