@@ -85,13 +85,15 @@ class TiledPipeline(Pipeline):
         clients: bool | None = None,
         triangle: bool = False,
         screened: bool = False,
+        tall: bool = False,
     ) -> Iterator[Tile]:
         """Every probe against every entry; in a ``triangle``, only the tiles that reach the diagonal or lie above it.
 
         Samples that are not yet enrolled are encoded a piece at a time, so the gallery may be larger than memory.
+        ``tall`` tiles multiply fastest, while wider ones suit a search, a triangle and a file.
         """
         count, probes = len(probes["failed"]), without_needless_mask(probes)
-        height, width = self._tile_shape(count)
+        height, width = self._tile_shape(count, tall)
         piecewise = isinstance(gallery, Samples) and gallery.templates is None and not self.whole_gallery
         pieces = spans(len(gallery), max(_PIECE, width)) if piecewise and len(gallery) else [slice(0, None)]
         stripes = [(piece, rows) for piece in pieces for rows in spans(count, height)]
@@ -132,10 +134,10 @@ class TiledPipeline(Pipeline):
             scores[tile.rows] = part
         return self.like.new_empty(0) if scores is None else scores
 
-    def _tile_shape(self, probes: int) -> tuple[int, int]:
+    def _tile_shape(self, probes: int, tall: bool) -> tuple[int, int]:
         if self.tile_shape is not None:
             return self.tile_shape
         # A sixteenth of a GPU's free memory leaves room for the temporaries of an eager back end.
         area = 2**21 if self.like.is_cpu else min(2**28, torch.cuda.mem_get_info(self.like.device)[0] // 64)
-        height = min(probes, 2 ** (area.bit_length() // 2))
+        height = min(probes, 2 ** (area.bit_length() // 2 + tall))
         return height, min(area // height // 32 * 32, 2**18)

@@ -61,7 +61,7 @@ class Verifier(TiledPipeline):
             raise InputError(
                 f"{shape[0]:,} × {shape[1]:,} scores do not fit in memory; use search(), or qfr score, which streams"
             ) from error
-        for tile in self.tiles(codes, gallery):
+        for tile in self.tiles(codes, gallery, tall=True):
             self.compare(tile, out=scores[tile.rows, tile.columns])
         return scores
 
