@@ -7,6 +7,7 @@ import site
 import subprocess
 import sys
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ from PIL import Image
 
 from qfr_torch.data.rendering import invent_people, photograph
 from qfr_torch.data.writing import write_table
-from qfr_torch.vision.hub import HubModel
+from qfr_torch.vision import embedders
+from qfr_torch.vision.hub import SFACE, HubModel, sha256
 
 ROOT = Path(__file__).parents[1]
 
@@ -70,6 +72,7 @@ def users_files(qfr, faces, strangers, fitted, monkeypatch):
     network = torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Flatten()).eval()
     torch.onnx.export(network, (torch.zeros(1, 3, 112, 112),), "network.onnx", verbose=False)
     monkeypatch.setattr(HubModel, "fetch", lambda *_: Path("network.onnx"))
+    monkeypatch.setattr(embedders, "SFACE", replace(SFACE, checksum=sha256(Path("network.onnx"))))
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/deployment.md"])
