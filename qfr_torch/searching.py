@@ -11,7 +11,7 @@ from qfr_torch.pipeline import Tile
 from qfr_torch.samples import Samples
 from qfr_torch.scoring.screening import candidates, round_vectors
 from qfr_torch.scoring.selection import Best
-from qfr_torch.tiling import TiledPipeline
+from qfr_torch.tiling import TiledPipeline, without_bulk
 
 _FEWEST_PROBES_TO_SCREEN = 32
 
@@ -54,7 +54,6 @@ def best_candidates(
 
 def _listed(tile: Tile, rows: Tensor, columns: Tensor) -> Tile:
     probes, gallery = (
-        [take({key: code for key, code in stack[0].items() if key != "rounded"}, places)]
-        for stack, places in ((tile.probes, rows), (tile.gallery, columns))
+        [take(without_bulk(stack[0]), places)] for stack, places in ((tile.probes, rows), (tile.gallery, columns))
     )
     return replace(tile, probes=probes, gallery=gallery, crossed=False)

@@ -21,8 +21,6 @@ _PAIRS_AT_ONCE = 2**11
 _WORTH_SCREENING = 2**14
 _FEWEST_CLIENTS = 10
 """Fewer rivals give a gradient that strangers lie along too, and many times the false matches."""
-_BULK = ("embedding", "held", "rounded")
-"""Codes that no comparison reads."""
 
 
 class TiledPipeline(Pipeline):
@@ -116,7 +114,7 @@ class TiledPipeline(Pipeline):
         """The probes ``first`` (T,), each against the entry beside it in ``second`` (T,)."""
         entries, contexts = self.prepared(gallery, clients)
         left, right = (
-            [{key: code for key, code in codes.items() if key not in _BULK} for codes in stack]
+            [without_bulk(codes) for codes in stack]
             for stack in (self.attend(without_needless_mask(probes), contexts), entries)
         )
         widest = max((code.shape[1:].numel() for codes in right for code in codes.values()), default=1)
@@ -141,3 +139,8 @@ class TiledPipeline(Pipeline):
         area = 2**21 if self.like.is_cpu else min(2**28, torch.cuda.mem_get_info(self.like.device)[0] // 64)
         height = min(probes, 2 ** (area.bit_length() // 2 + tall))
         return height, min(area // height // 32 * 32, 2**18)
+
+
+def without_bulk(codes: Codes) -> Codes:
+    """``codes`` without those that no comparison reads, which need not be gathered for each listed pair."""
+    return {key: code for key, code in codes.items() if key not in ("embedding", "held", "rounded")}

@@ -155,12 +155,17 @@ class Trials:
         return replace(self, probes=self.probes[probes], gallery=self.gallery[gallery], given=given)
 
 
+def permutation(count: int, seed: int) -> Tensor:
+    """The numbers below ``count``, in an order that depends only on ``seed``."""
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+
+
 def deal(people: Tensor, parts: int, seed: int, first: Tensor | None = None) -> Tensor:
     """A part for each row such that no person is in two. Dealt in turn: any ``first``, and those with many rows."""
     distinct, places, sizes = people.unique(return_inverse=True, return_counts=True)
     if first is not None:
         sizes = sizes + len(people) * torch.isin(distinct, first)
-    shuffled = torch.randperm(len(sizes), generator=torch.Generator().manual_seed(seed))
+    shuffled = permutation(len(sizes), seed)
     order = shuffled[sizes[shuffled].argsort(descending=True, stable=True)]
     return (order.argsort() % parts)[places]
 

@@ -13,7 +13,7 @@ from qfr_torch.data.assembly import define_trials
 from qfr_torch.errors import InputError, some, unknown
 from qfr_torch.evaluation.banca import BANCA, banca_trials, is_banca
 from qfr_torch.samples import Samples
-from qfr_torch.trials import Trials, deal
+from qfr_torch.trials import Trials, deal, permutation
 
 PROTOCOLS = ("folds", "loso", "groups", "all", *BANCA)
 MOST_LOSO_PEOPLE = 1000
@@ -94,7 +94,7 @@ def splits(protocol: str, trials: Trials, seed: int) -> tuple[int, Iterator[Spli
 def with_fewer_people(training: Trials, count: int, seed: int) -> Trials:
     """``training`` cut to ``count`` people, drawn first from those who have a genuine pair."""
     people = training.persons.unique()
-    people = people[torch.randperm(len(people), generator=torch.Generator().manual_seed(seed))]
+    people = people[permutation(len(people), seed)]
     repeated = torch.isin(people, training.persons[training.sample(10**6, 0).probes])
     return training.among(torch.isin(training.persons, torch.cat([people[repeated], people[~repeated]])[:count]))
 

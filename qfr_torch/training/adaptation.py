@@ -25,7 +25,7 @@ from qfr_torch.signature import norm_range
 from qfr_torch.training.fitting import capped, divide_people, train
 from qfr_torch.training.hygiene import clean, warn_of
 from qfr_torch.training.recipes import load_recipes
-from qfr_torch.trials import Trials, deal
+from qfr_torch.trials import Trials, deal, permutation
 from qfr_torch.verifier import Verifier
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def _adapt_without_labels(verifier: Verifier, samples: Samples, seed: int) -> No
     usable = (~samples.failed).nonzero()[:, 0]
     if len(usable) < _FEWEST_UNLABELLED:
         raise InputError(f"adapting without labels needs {_FEWEST_UNLABELLED} usable images, and has {len(usable)}")
-    chosen = usable[torch.randperm(len(usable), generator=torch.Generator().manual_seed(seed))[:_MOST_UNLABELLED]]
+    chosen = usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]
     trials = define_trials(samples[chosen].replace(subjects=chosen, templates=None, groups=None))
     # Parts are dealt by image. By person they would hold several times the share of genuine pairs, which hide the tail.
     parts = deal(trials.persons, verifier.backend.most_parts, seed)

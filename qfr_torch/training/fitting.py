@@ -23,7 +23,7 @@ from qfr_torch.samples import Samples
 from qfr_torch.training.front import Front, choose_settings, fit_front, gather_evidence, world_rows
 from qfr_torch.training.hygiene import LeftOut, clean, warn_of
 from qfr_torch.training.recipes import Recipe, load_recipes, settle
-from qfr_torch.trials import Trials, deal
+from qfr_torch.trials import Trials, deal, permutation
 from qfr_torch.verifier import Verifier
 
 DEFAULT_METHOD = "bilinear"
@@ -102,7 +102,7 @@ def _affordable(trials: Trials, seed: int) -> Trials:
     if len(trials.rows) <= MOST_TRAINING_ROWS or trials.layout == "list":
         return trials
     people, sizes = trials.persons.unique(return_counts=True)
-    order = torch.randperm(len(people), generator=torch.Generator().manual_seed(seed))
+    order = permutation(len(people), seed)
     drawn = people[order][sizes[order].cumsum(0) - sizes[order] < MOST_TRAINING_ROWS]
     warnings.warn(f"training on {len(drawn):,} of the {len(people):,} people, to keep within memory", stacklevel=1)
     return trials.among(torch.isin(trials.persons, drawn))

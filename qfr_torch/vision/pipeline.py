@@ -47,13 +47,13 @@ def embed_photos(listing: Samples, photos: Photos) -> Samples:
         raise InputError(
             f"none of the photos exists, such as {files[0]}; give paths that start from the table's folder"
         )
-    todo = [
+    sources = [
         _Photo(name, file, None if photos.crops else landmark_file(file))
         for name, file in zip(listing.names.tolist(), files, strict=True)
     ]
     # Each thread has its own current GPU, so "cuda" needs its number.
-    pipeline = _Pipeline(todo, replace(photos, device=torch.empty(0, device=photos.device).device))
-    batches = [todo[start : start + BATCH] for start in range(0, len(todo), BATCH)]
+    pipeline = _Pipeline(sources, replace(photos, device=torch.empty(0, device=photos.device).device))
+    batches = [sources[start : start + BATCH] for start in range(0, len(sources), BATCH)]
     with _workers() as pool:
         done = progress(pool.map(pipeline, batches), f"photos, in batches of {BATCH}", len(batches))
         seen = Samples.concatenate(list(done))
@@ -79,14 +79,14 @@ def _workers() -> Iterator[ThreadPoolExecutor]:
 class _Pipeline:
     """The models and settings of one run."""
 
-    def __init__(self, todo: Sequence[_Photo], photos: Photos) -> None:
+    def __init__(self, sources: Sequence[_Photo], photos: Photos) -> None:
         self._photos = photos
-        bare = not photos.crops and any(photo.landmarks is None and is_file(photo.file) for photo in todo)
+        bare = not photos.crops and any(photo.landmarks is None and is_file(photo.file) for photo in sources)
         self._detector = YuNet(photos.detector.get("path")) if bare else None
         self._embedder = load_embedder(photos)
         self.identity = (self._embedder.identity if self._embedder else "none") + (CROPS if photos.crops else "")
         # Landmarks of different schemes have only the five in common.
-        counts = {POINT_COUNTS[photo.landmarks.suffix.lower()] for photo in todo if photo.landmarks}
+        counts = {POINT_COUNTS[photo.landmarks.suffix.lower()] for photo in sources if photo.landmarks}
         self._points = 0 if photos.crops else counts.pop() if len(counts) == 1 and not bare else 5
 
     def __call__(self, batch: Sequence[_Photo]) -> Samples:
