@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from qfr_torch import Samples, Verifier, fit, metrics
-from qfr_torch.templates import template_rows
+from qfr_torch.data.templates import template_rows
 from qfr_torch.training.adaptation import adapt
 
 DATA = Path(os.environ.get("QFR_DATA", Path(__file__).parents[2] / "shared" / "data"))

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from qfr_torch import Samples, Verifier, fit
 
 
-def first_hits(verifier: Verifier, probes: Samples, gallery: Samples) -> dict[str, np.ndarray]:
+def first_ranked(verifier: Verifier, probes: Samples, gallery: Samples) -> dict[str, np.ndarray]:
     """Each probe's best gallery entry, by each kind of search."""
 
     def top(
@@ -50,12 +50,12 @@ def main(path: str) -> None:
     verifier, unseen = fit(samples[seen]), samples[~seen]
     enrolled = np.isin(np.arange(len(unseen)), np.unique(unseen.subjects, return_index=True)[1])
     probes, gallery = unseen[~enrolled], unseen[enrolled]
-    hits = first_hits(verifier, probes, gallery)
-    exact = hits["exact search"]
+    firsts = first_ranked(verifier, probes, gallery)
+    exact = firsts["exact search"]
     correct = gallery.subjects[exact] == probes.subjects
     print(f"{len(probes):,} probes in a gallery of {len(gallery):,}\n")
     print("| search | same first hit | correct first hits kept | rank 1 |\n|---|--:|--:|--:|")
-    for name, found in hits.items():
+    for name, found in firsts.items():
         same, right = found == exact, gallery.subjects[found] == probes.subjects
         print(f"| {name} | {same.mean():.1%} | {same[correct].mean():.1%} | {right.mean():.1%} |")
 

@@ -9,6 +9,7 @@ from pomegranate.gmm import GeneralMixtureModel
 
 from benchmarks.harness import Row, faces, model, seconds
 from qfr_torch import Comparisons, Samples, Verifier, fit
+from qfr_torch.model.scorer import Scorer
 
 SIDE, PEERS_ROWS = 16_384, 128
 
@@ -18,7 +19,7 @@ def rows(_: Path) -> Iterator[Row]:
     verifier = fit(training.replace(embeddings=None), "bn_discrete", scores=_black_box(training))
     given = _black_box(samples)
     ours = seconds(lambda: verifier.rescore(given, samples))
-    states = verifier.encode(samples, "probe")["states"].detach()
+    states = Scorer.of(verifier).encode(samples, "probe").codes["states"].detach()
 
     def peer() -> torch.Tensor:
         return _pomegranate(verifier, given.scores[0, :PEERS_ROWS], states[:PEERS_ROWS], states)

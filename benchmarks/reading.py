@@ -23,10 +23,10 @@ from torchvision.models import mobilenet_v2
 
 from benchmarks.harness import Row, qfr, seconds
 from qfr_torch import metrics
+from qfr_torch.base.errors import InputError
 from qfr_torch.data.recipe import Photos
-from qfr_torch.data.scores import read_scores
-from qfr_torch.data.sources import read_samples
-from qfr_torch.errors import InputError
+from qfr_torch.io.samples import read_samples
+from qfr_torch.io.scores import read_scores
 from qfr_torch.vision.faces import CROP, MARGIN, TEMPLATE
 from qfr_torch.vision.hub import SFACE, YUNET
 

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 from benchmarks.harness import FEATURES, Row, bare_product, faces, model, seconds
 from qfr_torch import Samples
-from qfr_torch.codes import spans
-from qfr_torch.training.recipes import METHODS
+from qfr_torch.numerics.blocks import spans
+from qfr_torch.training.method_files import known_methods
 
 TARGETS = {"bilinear": (0.75, 0.9), "bn_continuous": (0.7, 0.9), "bn_discrete": (0.3, 0.5)}
 PEER = "bare float32 product"
@@ -33,7 +33,7 @@ def rows(_: Path) -> Iterator[Row]:
         yield Row("`score`, 16,384², `bilinear`", times["bilinear"], f"AS-norm + QMF in NumPy{name}", peer, *targets)
     probes, gallery = probes[:3000], gallery[:7001]
     bare = bare_product(probes.embeddings, gallery.embeddings)
-    for method in METHODS:
+    for method in sorted(known_methods()):
         yield Row(
             f"`score`, 3,000 × 7,001, `{method}`", seconds(partial(model(method).score, probes, gallery)), PEER, bare
         )

@@ -12,7 +12,7 @@ data:
   perturb: false  # also register each photo under 24 perturbations of its eyes (embedder=pixels)
   eye_noise: 0.0  # noise on the eyes' positions, as a fraction of their distance
 
-out: outputs/${hydra:job.config_name}/${now:%Y-%m-%d_%H-%M-%S}  # the folder for the results; a new one in outputs/
+out: outputs/${qfr_command:}/${now:%Y-%m-%d_%H-%M-%S}  # the folder for the results; a new one in outputs/
 device: auto  # auto, cpu or cuda
 seed: 0  # the same seed gives the same result
 

@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qfr_torch.comparisons import Comparisons
-    from qfr_torch.errors import InputError
-    from qfr_torch.evaluation import metrics
-    from qfr_torch.gallery import Gallery
+    from qfr_torch import metrics
+    from qfr_torch.base.errors import InputError
+    from qfr_torch.data.comparisons import Comparisons
+    from qfr_torch.data.samples import Samples
     from qfr_torch.matchers.gradient import GradientDirection
+    from qfr_torch.model.gallery import Gallery
+    from qfr_torch.model.verifier import Verifier
     from qfr_torch.quality.separation import snms_quality
-    from qfr_torch.samples import Samples
     from qfr_torch.training.adaptation import adapt
     from qfr_torch.training.fitting import fit
-    from qfr_torch.verifier import Verifier
 
 __all__ = [
     "Comparisons",
@@ -32,12 +32,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Comparisons": "comparisons",
-    "Gallery": "gallery",
+    "Comparisons": "data.comparisons",
+    "Gallery": "model.gallery",
     "GradientDirection": "matchers.gradient",
-    "InputError": "errors",
-    "Samples": "samples",
-    "Verifier": "verifier",
+    "InputError": "base.errors",
+    "Samples": "data.samples",
+    "Verifier": "model.verifier",
     "adapt": "training.adaptation",
     "fit": "training.fitting",
     "snms_quality": "quality.separation",
@@ -46,7 +46,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     if name == "metrics":
-        return import_module("qfr_torch.evaluation.metrics")
+        return import_module("qfr_torch.metrics")
     if name in _HOMES:
         return getattr(import_module(f"qfr_torch.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,6 +3,8 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
+import threading
 import warnings
 from copy import deepcopy
 from functools import cache
@@ -14,13 +16,23 @@ import torch
 
 from qfr_torch import InputError, fit
 from qfr_torch.cli import main
-from qfr_torch.data.synthetic import synthetic_faces
+from qfr_torch.model import tiling
 from qfr_torch.vision.hub import YUNET, sha256
+from qfr_torch.vision.synthetic import synthetic_faces
 
 
 def lacking(what):
     """Skips a test for want of something from outside the project, or fails it where all must run."""
     (pytest.fail if os.environ.get("QFR_REQUIRE_ALL") else pytest.skip)(what)
+
+
+def described(verifier, samples):
+    """The embeddings and features that the back end gets."""
+    return verifier.front_end(verifier.front_end.read(samples))
+
+
+def assert_same(found, expected):
+    torch.testing.assert_close(found.cpu(), expected.cpu(), atol=1e-3, rtol=0, equal_nan=True, check_dtype=False)
 
 
 def pytest_addoption(parser):
@@ -68,6 +80,13 @@ def fitted(faces):
 
 
 @pytest.fixture
+def cut_tiles(monkeypatch):
+    """Sets the most probes and entries in a tile; ``None`` leaves them to suit the device."""
+    usual = tiling.tile_shape
+    return lambda shape: monkeypatch.setattr(tiling, "tile_shape", usual if shape is None else lambda *_: shape)
+
+
+@pytest.fixture
 def qfr(monkeypatch, capsys, tmp_path):
     """Runs the command line in this process, in an empty folder, and returns what it printed."""
 
@@ -75,6 +94,7 @@ def qfr(monkeypatch, capsys, tmp_path):
         monkeypatch.setattr(sys, "argv", ["qfr", *map(str, arguments)])
         monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)
         monkeypatch.setattr(signal, "signal", lambda *_: None)
+        monkeypatch.setattr(threading, "excepthook", threading.excepthook)
         capsys.readouterr()
         if not fails:
             main()
@@ -87,6 +107,19 @@ def qfr(monkeypatch, capsys, tmp_path):
         return line
 
     monkeypatch.chdir(tmp_path)
+    return run
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a real process in an empty folder: some code, or with ``-m qfr_torch`` the command line."""
+
+    def run(*arguments, **options):
+        arguments = ["-c", textwrap.dedent(arguments[0])] if len(arguments) == 1 else arguments
+        return subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=300, **options
+        )
+
     return run
 
 

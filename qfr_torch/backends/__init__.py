@@ -1,9 +1,9 @@
 """Back ends: from the matchers' scores and each image's quality to the final score."""
 
 from qfr_torch.backends.base import Backend
+from qfr_torch.backends.bayesian.continuous import ContinuousNetwork
+from qfr_torch.backends.bayesian.discrete import DiscreteNetwork
 from qfr_torch.backends.bilinear import Bilinear
-from qfr_torch.backends.continuous_network import ContinuousNetwork
-from qfr_torch.backends.discrete_network import DiscreteNetwork
 from qfr_torch.backends.fusion import Fusion
 from qfr_torch.backends.gating import Gating
 from qfr_torch.backends.normalisation import QualityMeasureFunction, SymmetricNormalisation

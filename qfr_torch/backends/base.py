@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -11,16 +12,18 @@ import torch
 from torch import Tensor, nn
 
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.evidence import Evidence
-from qfr_torch.codes import Codes, Pairs, Side, take
-from qfr_torch.errors import InputError
-from qfr_torch.evaluation.metrics import eer
-from qfr_torch.templates import Templates
+from qfr_torch.backends.findings import Diagnosis, Inference
+from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.base.errors import InputError
+from qfr_torch.data.pairs import PairList
+from qfr_torch.data.templates import Templates
+from qfr_torch.metrics.rates import eer
+from qfr_torch.numerics.codes import Codes, Pairs, Side, take
 
 
 @dataclass(frozen=True)
 class Context:
-    """What lies before a back end.
+    """What the front end gives a back end.
 
     Attributes:
         matchers: How many scores a pair has.
@@ -36,26 +39,62 @@ class Context:
 class Backend(nn.Module):
     """Turns the matchers' scores, and what is known of each image, into the final score.
 
-    A back end is built from its options alone. Fitting, or a checkpoint, gives its tensors their shapes.
+    The constructor's arguments after ``context`` are its options, and each has a default. Fitting, or a saved model,
+    gives its tensors their shapes. A subclass needs :meth:`fit`, :meth:`encode` and :meth:`compare`; the rest is
+    optional. Throughout, ``embeddings`` (N, d) come after any projection, and ``features`` (N, F) are standardised.
     """
 
     calibrated: ClassVar[bool] = True
     """Whether its score is meant as a log-likelihood ratio, which an affine calibration then makes true."""
     calibrates_itself: ClassVar[bool] = False
-    """Whether its own cross-fit has done that already."""
+    """Whether its own :meth:`cross_fit` has done that already."""
     learns: ClassVar[bool] = True
+    """Whether it must be fitted before it can score."""
     fuses: ClassVar[bool] = False
     """Whether it takes several matchers."""
+    reads_features: ClassVar[bool] = True
     needs_features: ClassVar[bool] = False
+    """Whether it is useless without any."""
     reads_embeddings: ClassVar[bool] = False
     """Whether it learns from the embeddings themselves where it can."""
     judges_quality: ClassVar[bool] = False
+    """Whether it has a :meth:`quality`."""
+    separates_quality: ClassVar[bool] = False
+    """Whether it rests on quality separation, which a report then shows."""
     most_parts: ClassVar[int] = 4
     """Into how many parts the people are divided, to be held out in turn."""
 
     def __init__(self, context: Context) -> None:
         super().__init__()
         self.context = context
+
+    # Fitting
+
+    def fit(self, data: TrainingData, engine: Engine) -> None:
+        """Learns from ``data``, which is on the CPU."""
+
+    def cross_fit(self, data: TrainingData, parts: Tensor, engine: Engine) -> Sequence[Backend]:
+        """Fits itself on all the data, and returns for each of the images' ``parts`` (N,) a copy fitted without it."""
+        copies = [deepcopy(self) for _ in range(int(parts.max()) + 1)]
+        for part, copy in enumerate(copies):
+            validate = partial(copy.eer_on, data.among(parts == part).thinned(5000))
+            copy.fit(data.among(parts != part), engine.watching(f"without_part_{part}", validate))
+        self.fit(data, engine)
+        return copies
+
+    def score_data(self, data: TrainingData) -> Tensor:
+        """The scores (T,) of the pairs in ``data``."""
+        probes = take(self.encode(data.embeddings, data.features, "probe"), data.pairs.probes)
+        gallery = take(self.encode(data.embeddings, data.features, "gallery"), data.pairs.gallery)
+        return self.compare(list(data.pairs.scores.unbind(1)), Pairs(probes, gallery, crossed=False))
+
+    @torch.no_grad()
+    def eer_on(self, data: TrainingData) -> float:
+        """The equal error rate on the pairs in ``data``, or NaN if they lack a class."""
+        classes = data.pairs.scored(self.score_data(data)).classes
+        return eer(*classes) if all(map(len, classes)) else torch.nan
+
+    # Scoring
 
     @property
     def inner_product(self) -> bool:
@@ -67,18 +106,6 @@ class Backend(nn.Module):
         """Whether it trains on single images and has its own :meth:`pool`, rather than taking a template's mean."""
         return False
 
-    def fit(self, evidence: Evidence, engine: Engine) -> None:
-        """Learns from ``evidence``, which is on the CPU."""
-
-    def cross_fit(self, evidence: Evidence, parts: Tensor, engine: Engine) -> list[Backend]:
-        """Fits itself on all the evidence, and returns for each of the images' ``parts`` a copy fitted without it."""
-        copies = [deepcopy(self) for _ in range(int(parts.max()) + 1)]
-        for part, copy in enumerate(copies):
-            validate = partial(copy.error, evidence.among(parts == part).thinned(5000))
-            copy.fit(evidence.among(parts != part), engine.watching(f"without_part_{part}", validate))
-        self.fit(evidence, engine)
-        return copies
-
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
         """The codes of N images, each from its own row alone."""
         return {}
@@ -88,8 +115,10 @@ class Backend(nn.Module):
         raise NotImplementedError
 
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
-        """The scores of ``pairs``, from each matcher's."""
+        """The scores of ``pairs``, from their codes and from each matcher's ``scores`` of them."""
         return pairs.dot("vector")
+
+    # Diagnostics
 
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         """The quality (N,) of each image; higher is better."""
@@ -99,17 +128,35 @@ class Backend(nn.Module):
         """How far (N,) each image is treated as one of the training kind, from 0 to 1; NaN if there is no telling."""
         return features.new_full((len(features),), torch.nan)
 
-    def score_evidence(self, evidence: Evidence) -> Tensor:
-        """The scores (T,) of the pairs in ``evidence``."""
-        probes = take(self.encode(evidence.embeddings, evidence.features, "probe"), evidence.probes)
-        gallery = take(self.encode(evidence.embeddings, evidence.features, "gallery"), evidence.gallery)
-        return self.compare(list(evidence.scores.unbind(1)), Pairs(probes, gallery, crossed=False))
+    def infer(self, scores: Tensor, probe_features: Tensor, gallery_features: Tensor) -> Inference:
+        """The match and both qualities of N pairs, from the matcher's ``scores`` (N,) and each side's features."""
+        raise InputError("only the Bayesian networks infer a pair's qualities; train method=bn_discrete, for one")
 
-    @torch.no_grad()
-    def error(self, evidence: Evidence) -> float:
-        """The EER on ``evidence``, or NaN if it lacks a class."""
-        scores, genuine = self.score_evidence(evidence), evidence.genuine
-        return eer(scores[genuine], scores[~genuine]) if 0 < genuine.sum() < len(genuine) else torch.nan
+    def diagnose(self, features: Tensor, pairs: PairList) -> Diagnosis:
+        """What it alone can tell a report of ``pairs``, with their matchers' scores, of images with ``features``."""
+        return Diagnosis()
+
+    # Adaptation
+
+    @property
+    def adapts(self) -> bool:
+        """Whether it has :meth:`has_drifted` and :meth:`adapted`. Any other back end is only calibrated anew."""
+        return False
+
+    def has_drifted(self, embeddings: Tensor | None, features: Tensor) -> bool:
+        """Whether these images are, on the whole, unlike those that it was fitted on."""
+        raise NotImplementedError
+
+    def adapted(
+        self, embeddings: Tensor | None, features: Tensor, people: Tensor | None, parts: Tensor, ignored: list[int]
+    ) -> tuple[Backend, Sequence[Backend]]:
+        """A copy for images like these N, and for each of their ``parts`` (N,) one that was adapted without it.
+
+        Args:
+            people: (N,) a number for each person, if there are labels.
+            ignored: The numbers of the features that mean something else on another camera.
+        """
+        raise NotImplementedError
 
 
 def required(embeddings: Tensor | None) -> Tensor:
@@ -119,6 +166,6 @@ def required(embeddings: Tensor | None) -> Tensor:
     return embeddings
 
 
-def logistic_loss(ratios: Tensor, evidence: Evidence) -> Tensor:
-    """The class-balanced cross-entropy of log-likelihood ``ratios`` (T,)."""
-    return (evidence.weights * nn.functional.softplus(torch.where(evidence.genuine, -ratios, ratios))).sum()
+def logistic_loss(ratios: Tensor, pairs: PairList) -> Tensor:
+    """The class-balanced cross-entropy of log-likelihood ``ratios`` (T,) of ``pairs``."""
+    return (pairs.weights * nn.functional.softplus(torch.where(pairs.genuine, -ratios, ratios))).sum()

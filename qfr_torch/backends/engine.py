@@ -12,7 +12,7 @@ class Engine(Protocol):
 
     @property
     def seed(self) -> int:
-        """Seeds all that a fit draws."""
+        """For a ``torch.Generator`` of the fit's own. The global one belongs to the calling program."""
 
     @property
     def device(self) -> torch.device:

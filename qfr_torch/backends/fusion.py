@@ -1,17 +1,17 @@
 """Calibrated fusion of several matchers, weighted by quality."""
 
-from dataclasses import replace
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from qfr_torch.backends.base import Backend, Context, logistic_loss
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.evidence import Evidence
-from qfr_torch.codes import Codes, Pairs, Side
-from qfr_torch.moments import Standardiser
+from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.numerics.codes import Codes, Pairs, Side
+from qfr_torch.numerics.moments import Standardiser
+from qfr_torch.numerics.state import Stored, parameter
 
 _DROPOUT_WEIGHT = 0.02
+"""Of the loss with one matcher hidden, beside that with all: a missing score is rare."""
 _SLOPE_DECAY = 20.0
 """A slope multiplies a score of several deviations, so the same weight does more there than in a bias."""
 _BASE_DECAY = 0.02
@@ -35,28 +35,29 @@ class Fusion(Backend):
         super().__init__(context)
         self.weight_decay = weight_decay
         self.scale = Standardiser()
-        self.base = nn.Parameter(torch.zeros(2, context.matchers))
-        self.by_feature = nn.Parameter(torch.empty(0))
+        self.base = parameter(2, context.matchers)
+        self.by_feature = parameter(0)
 
-    def fit(self, evidence: Evidence, engine: Engine) -> None:
-        self.scale.fit(evidence.scores[~evidence.genuine])
-        sides = 2 if self.context.sided else 1
-        self.by_feature = nn.Parameter(torch.zeros(sides, evidence.features.shape[1], *self.base.shape))
-        evidence = evidence.thinned(20_000)
-        hidden = evidence.thinned(4000)
-        unlucky = torch.arange(len(hidden.scores))[:, None] % self.context.matchers == torch.arange(
-            self.context.matchers
-        )
-        hidden = replace(hidden, scores=hidden.scores.masked_fill(unlucky, torch.nan))
-        hidden = hidden.pick(hidden.scores.isfinite().any(1))
+    def stored(self) -> Stored:
+        return {"scale": self.scale, "base": self.base, "by_feature": self.by_feature}
+
+    def fit(self, data: TrainingData, engine: Engine) -> None:
+        matchers = self.context.matchers
+        self.scale.fit(data.pairs.scores[~data.pairs.genuine])
+        self.by_feature = parameter(2 if self.context.sided else 1, data.features.shape[1], *self.base.shape)
+        data = data.thinned(20_000)
+        pairs = data.pairs.thinned(4000)
+        hidden = torch.arange(len(pairs))[:, None] % matchers == torch.arange(matchers)
+        pairs = pairs.scored(pairs.scores.masked_fill(hidden, torch.nan))
+        incomplete = data.with_pairs(pairs[pairs.scores.isfinite().any(1)])
 
         def loss() -> Tensor:
             slopes, biases = self.by_feature.square().sum((0, 1, 3))
-            prior = self.by_feature.shape[1] * (_SLOPE_DECAY * slopes + self.context.matchers * biases)
+            prior = self.by_feature.shape[1] * (_SLOPE_DECAY * slopes + matchers * biases)
             prior = prior + _BASE_DECAY * self.base[0].square().sum()
-            fit = logistic_loss(self.score_evidence(evidence), evidence)
-            robustness = logistic_loss(self.score_evidence(hidden), hidden)
-            return fit + _DROPOUT_WEIGHT * robustness + self.weight_decay * prior / len(evidence.people)
+            fit = logistic_loss(self.score_data(data), data.pairs)
+            robustness = logistic_loss(self.score_data(incomplete), incomplete.pairs)
+            return fit + _DROPOUT_WEIGHT * robustness + self.weight_decay * prior / len(data.people)
 
         engine.minimise(self, loss)
 

@@ -4,14 +4,18 @@ import torch
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend, Context
-from qfr_torch.backends.cpds import log_normal
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.evidence import Evidence
-from qfr_torch.codes import Pairs, unfitted
-from qfr_torch.evaluation.metrics import eer_threshold
-from qfr_torch.moments import Standardiser
+from qfr_torch.backends.findings import Diagnosis
+from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.data.pairs import PairList
+from qfr_torch.metrics.rates import eer_threshold
+from qfr_torch.numerics.codes import Pairs
+from qfr_torch.numerics.gaussians import log_normal
+from qfr_torch.numerics.moments import Standardiser
+from qfr_torch.numerics.state import Stored, unfitted
 
 _CERTAIN = -1e3
+"""A log-probability of error below which experts count as equally sure."""
 _NARROWEST = 0.05
 
 
@@ -31,22 +35,32 @@ class Gating(Backend):
 
     calibrated = False
     fuses = True
+    reads_features = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.scale = Standardiser()
         self.error_rate, self.error_mean, self.error_deviation = unfitted(), unfitted(), unfitted()
 
-    def fit(self, evidence: Evidence, engine: Engine) -> None:
-        genuine, scores = evidence.genuine, evidence.scores
+    def stored(self) -> Stored:
+        return {
+            "scale": self.scale,
+            "error_rate": self.error_rate,
+            "error_mean": self.error_mean,
+            "error_deviation": self.error_deviation,
+        }
+
+    def fit(self, data: TrainingData, engine: Engine) -> None:
+        genuine, scores = data.pairs.genuine, data.pairs.scores
         self.scale.fit(scores)
-        self.scale.centre = torch.tensor([eer_threshold(column[genuine], column[~genuine]) for column in scores.T])
+        thresholds = [eer_threshold(column[genuine], column[~genuine]) for column in scores.T]
+        self.scale.centre = self.scale.centre.new_tensor(thresholds)
         margins = self.margins(list(scores.T))
         classes = torch.stack([genuine, ~genuine])[:, None] & margins.isfinite()
         wrong = classes & ((margins >= 0) != genuine)
         errors = margins.where(wrong, torch.nan)
         mean = errors.nanmean(-1, keepdim=True)
-        self.error_rate = wrong.sum(-1) / classes.sum(-1).clamp_min(1)
+        self.error_rate = wrong.sum(-1).float() / classes.sum(-1).clamp_min(1)
         self.error_mean = mean[..., 0].nan_to_num()
         self.error_deviation = (errors - mean).square().nanmean(-1).sqrt().nan_to_num().clamp_min(_NARROWEST)
 
@@ -67,3 +81,7 @@ class Gating(Backend):
             risk = torch.where(risk < _CERTAIN, _CERTAIN - margin.abs(), risk)
             chosen, least = torch.where(risk < least, margin, chosen), torch.fmin(risk, least)
         return chosen
+
+    def diagnose(self, features: Tensor, pairs: PairList) -> Diagnosis:
+        accepted = self.margins(list(pairs.scores.T.to(features.device))).cpu() >= 0
+        return Diagnosis(wrong_experts=(accepted != pairs.genuine).double().mean(0))

@@ -6,11 +6,13 @@ from torch import Tensor, nn
 
 from qfr_torch.backends.base import Backend, Context, logistic_loss, required
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.evidence import Evidence
-from qfr_torch.codes import Codes, Pairs, Side, spans, take, unfitted
-from qfr_torch.errors import InputError
-from qfr_torch.moments import Standardiser
-from qfr_torch.scoring.product import product
+from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.base.errors import InputError
+from qfr_torch.numerics.blocks import spans
+from qfr_torch.numerics.codes import Codes, Pairs, Side, take
+from qfr_torch.numerics.moments import Standardiser
+from qfr_torch.numerics.product import product
+from qfr_torch.numerics.state import Stored, parameter, unfitted
 
 _LARGEST_COHORT = 2048
 
@@ -24,6 +26,9 @@ class Cohort(nn.Module):
             raise InputError(f"top must be 2 or more, not {top}")
         self.top = top
         self.members = unfitted()
+
+    def stored(self) -> Stored:
+        return {"members": self.members}
 
     def fit(self, embeddings: Tensor, people: Tensor) -> Codes:
         """Keeps the cohort, and returns the training images' codes with their own people left out of it."""
@@ -56,14 +61,18 @@ class SymmetricNormalisation(Backend):
     """S-norm, or with ``top`` adaptive S-norm, of the cosine."""
 
     calibrated = False
+    reads_features = False
     reads_embeddings = True
 
     def __init__(self, context: Context, top: int | None = None) -> None:
         super().__init__(context)
         self.cohort = Cohort(top)
 
-    def fit(self, evidence: Evidence, engine: Engine) -> None:
-        self.cohort.fit(required(evidence.embeddings), evidence.people)
+    def stored(self) -> Stored:
+        return {"cohort": self.cohort}
+
+    def fit(self, data: TrainingData, engine: Engine) -> None:
+        self.cohort.fit(required(data.embeddings), data.people)
 
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
         return self.cohort(required(embeddings))
@@ -84,20 +93,30 @@ class QualityMeasureFunction(Backend):
         super().__init__(context)
         self.cohort = Cohort(top)
         self.score_scale, self.measure_scale = Standardiser(), Standardiser()
-        self.slope, self.bias, self.weights = (nn.Parameter(torch.zeros(())) for _ in range(3))
+        self.slope, self.bias, self.weights = (parameter() for _ in range(3))
 
-    def fit(self, evidence: Evidence, engine: Engine) -> None:
-        evidence = evidence.thinned(20_000)
-        codes = self.cohort.fit(required(evidence.embeddings), evidence.people) if self.context.cosine else {}
-        self.measure_scale.fit(self._measures(codes, evidence.features))
-        codes["measures"] = self.measure_scale(self._measures(codes, evidence.features))
-        pairs = Pairs(take(codes, evidence.probes), take(codes, evidence.gallery), crossed=False)
-        self.score_scale.fit(self._normalised(evidence.scores[:, 0], pairs)[:, None])
-        self.weights = nn.Parameter(torch.zeros(2, codes["measures"].shape[1]))
+    def stored(self) -> Stored:
+        return {
+            "cohort": self.cohort,
+            "score_scale": self.score_scale,
+            "measure_scale": self.measure_scale,
+            "slope": self.slope,
+            "bias": self.bias,
+            "weights": self.weights,
+        }
+
+    def fit(self, data: TrainingData, engine: Engine) -> None:
+        data = data.thinned(20_000)
+        codes = self.cohort.fit(required(data.embeddings), data.people) if self.context.cosine else {}
+        self.measure_scale.fit(self._measures(codes, data.features))
+        codes["measures"] = self.measure_scale(self._measures(codes, data.features))
+        pairs = Pairs(take(codes, data.pairs.probes), take(codes, data.pairs.gallery), crossed=False)
+        self.score_scale.fit(self._normalised(data.pairs.scores[:, 0], pairs)[:, None])
+        self.weights = parameter(2, codes["measures"].shape[1])
 
         def loss() -> Tensor:
-            ratios = self.compare([evidence.scores[:, 0]], pairs)
-            return logistic_loss(ratios, evidence) + self.weights.square().sum() / len(evidence.people)
+            ratios = self.compare([data.pairs.scores[:, 0]], pairs)
+            return logistic_loss(ratios, data.pairs) + self.weights.square().sum() / len(data.people)
 
         engine.minimise(self, loss)
 

@@ -1,10 +1,10 @@
-"""No back end: the matcher's own score."""
+"""No back end: a matcher's own score."""
 
 import torch.nn.functional as F
 from torch import Tensor
 
-from qfr_torch.backends.base import Backend, required
-from qfr_torch.codes import Codes, Pairs, Side
+from qfr_torch.backends.base import Backend, Context, required
+from qfr_torch.numerics.codes import Codes, Pairs, Side
 
 
 class Raw(Backend):
@@ -12,6 +12,7 @@ class Raw(Backend):
 
     calibrated = False
     learns = False
+    reads_features = False
 
     @property
     def inner_product(self) -> bool:
@@ -22,3 +23,17 @@ class Raw(Backend):
 
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
         return super().compare(scores, pairs) if self.inner_product else scores[0]
+
+
+class MatcherScore(Backend):
+    """Passes on the score of the matcher with the number ``matcher``, so that a front end can be judged alone."""
+
+    calibrated = False
+    learns = False
+
+    def __init__(self, matcher: int = 0) -> None:
+        super().__init__(Context(cosine=False))
+        self.matcher = matcher
+
+    def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
+        return scores[self.matcher]

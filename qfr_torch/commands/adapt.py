@@ -2,20 +2,21 @@
 
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
-from qfr_torch.commands.outputs import save_model
-from qfr_torch.report.tensorboard import board
+from qfr_torch.commands.options import AdaptOptions
+from qfr_torch.commands.saving import save_model
+from qfr_torch.report.tensorboard import open_writer
 from qfr_torch.training.adaptation import adapt
 
 
-def run(job: Job) -> None:
+def run(job: Job[AdaptOptions]) -> None:
     """Moves a model to the samples' kind of photo."""
     verifier = inputs.model(job).cpu()
     samples = inputs.samples_for(verifier, job)
     inputs.failures(job, samples)
-    if not job.config.labelled:
+    if not job.options.labelled:
         samples = samples.replace(subjects=None)
-    with board(job.path("tensorboard")) as writer:
-        adapted = adapt(verifier, samples, seed=job.config.seed, device=job.device, writer=writer)
+    with open_writer(job.results.live("tensorboard")) as writer:
+        adapted = adapt(verifier, samples, seed=job.options.seed, device=job.device, writer=writer)
     before, after = (float((model.trust(samples) < 1).double().mean()) for model in (verifier, adapted))
     job.say(
         f"Adapted to {len(samples):,} images, {'without' if samples.subjects is None else 'with'} labels. "

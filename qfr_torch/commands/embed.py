@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
+from qfr_torch.commands.options import Options
 
 
-def run(job: Job) -> None:
+def run(job: Job[Options]) -> None:
     """Turns photos into ``samples.npz``. Finished batches wait in ``out`` until it is written."""
-    cache = job.out / ".unfinished"
+    cache = job.results.folder / ".unfinished"
     samples = inputs.samples(job, replace(inputs.photo_settings(job), cache=cache))
-    samples.save(job.path("samples.npz"))
+    samples.save(job.results.draft("samples.npz"))
     shutil.rmtree(cache, ignore_errors=True)
     failed = inputs.failures(job, samples)
     people = "" if samples.subjects is None else f" of {len(set(samples.subjects)):,} people"

@@ -2,24 +2,25 @@
 
 import numpy as np
 
-from qfr_torch.codes import SIDES
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
-from qfr_torch.encoder import export_onnx
-from qfr_torch.templates import template_rows
+from qfr_torch.commands.options import ExportOptions
+from qfr_torch.data.templates import template_rows
+from qfr_torch.model.export import export_onnx
+from qfr_torch.model.scorer import Scorer
+from qfr_torch.numerics.codes import SIDES
 
 
-def run(job: Job) -> None:
+def run(job: Job[ExportOptions]) -> None:
     """Writes each side's vectors, and maybe the encoder that makes them."""
     verifier = inputs.model(job)
-    if job.plain("data.path") is not None or not job.config.onnx:
+    if job.options.data.path is not None or not job.options.onnx:
         samples = inputs.samples_for(verifier, job)
         for side, name in zip(SIDES, ("probes.npy", "gallery.npy"), strict=True):
-            vectors = verifier.vectors(samples, side).cpu().numpy()
-            with job.writing(name) as draft, draft.open("wb") as file:
-                np.save(file, vectors)
+            vectors = verifier.vectors(samples, side).float().cpu().numpy()
+            np.save(job.results.draft(name), vectors)
         job.write_table("names.csv", {"name": template_rows(samples).names})
         inputs.failures(job, samples)
         job.say(f"Exported {len(vectors):,} vectors of length {vectors.shape[1]} for each side.")
-    if job.config.onnx:
-        export_onnx(verifier, job.path("encoder.onnx"))
+    if job.options.onnx:
+        export_onnx(Scorer.of(verifier), job.results.draft("encoder.onnx"))

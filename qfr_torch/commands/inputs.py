@@ -1,80 +1,92 @@
 """Reading what a command's options name."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from qfr_torch.base.errors import InputError
 from qfr_torch.commands.job import Job
-from qfr_torch.comparisons import Comparisons
+from qfr_torch.commands.options import FitOptions, ModelOptions, Options, ScoredOptions
+from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.recipe import Photos
-from qfr_torch.data.sources import read_samples
-from qfr_torch.errors import InputError
-from qfr_torch.samples import Samples
-from qfr_torch.verifier import Verifier
+from qfr_torch.data.samples import Samples
+from qfr_torch.io.samples import read_samples
+from qfr_torch.model.verifier import Verifier
 
 _BAD_EMBEDDING = "the embedding is NaN, infinite or all zero"
 
 
-def model(job: Job) -> Verifier:
+def model(job: Job[ModelOptions]) -> Verifier:
     """The model in ``checkpoint``, on the job's device."""
-    return Verifier.load(Path(job.required("checkpoint")).expanduser()).to(job.device)
+    return Verifier.load(Path(job.required("checkpoint", job.options.checkpoint)).expanduser()).to(job.device)
 
 
-def photo_settings(job: Job, fallback: str = "sface") -> Photos:
+def photo_settings(job: Job[Options], fallback: str = "sface") -> Photos:
     """How photos become samples. ``fallback`` is the embedder that ``auto`` means."""
-    data = job.config.data
-    stages = job.plain("detector"), job.plain("embedder")
-    return Photos(*stages, data.perturb, data.eye_noise, job.config.seed, job.device, fallback=fallback)
+    options, data = job.options, job.options.data
+    return Photos(
+        options.detector, options.embedder, data.perturb, data.eye_noise, options.seed, job.device, fallback=fallback
+    )
 
 
-def samples(job: Job, photos: Photos, option: str = "data.path") -> Samples:
+def samples(job: Job[Options], photos: Photos, option: str = "data.path") -> Samples:
     """The samples that ``option`` names."""
-    if job.plain("data.labels") is not None and job.plain("data.path") is None:
+    data = job.options.data
+    if data.labels is not None and data.path is None:
         raise InputError(f"data.labels goes with data.path=, not with {option}=; put the labels in an .npz or a table")
-    labels = job.plain("data.labels") if option == "data.path" else None
-    return read_samples(job.required(option), labels=labels, features=job.plain("data.features"), photos=photos)
+    path, labels = (data.path, data.labels) if option == "data.path" else (getattr(job.options, option), None)
+    return read_samples(job.required(option, path), labels=labels, features=data.features, photos=photos)
 
 
-def samples_for(verifier: Verifier, job: Job, option: str = "data.path") -> Samples:
+def samples_for(verifier: Verifier, job: Job[Options], option: str = "data.path") -> Samples:
     """The samples that ``option`` names, with any photos treated as the model's were."""
-    photos = photo_settings(job, "sface" if "embeddings" in verifier.signature.shapes else "none")
-    return samples(job, replace(photos, trained_with=verifier.signature.embedder or ""), option)
+    signature = verifier.front_end.signature
+    photos = photo_settings(job, "sface" if "embeddings" in signature.shapes else "none")
+    return samples(job, replace(photos, trained_with=signature.embedder or ""), option)
 
 
-def scores(job: Job, option: str = "data.scores", verifier: Verifier | None = None) -> Comparisons | None:
-    """The black boxes' scores, if any are named, read by default as those of ``verifier`` were."""
-    data, paths = job.config.data, job.several(option)
-    if not paths and data.genuine is None and data.impostor is None:
+def scores(job: Job[ScoredOptions], verifier: Verifier | None = None, paths: Sequence[str] = ()) -> Comparisons | None:
+    """The black boxes' scores in ``paths`` or in ``data``, if any, read by default as those of ``verifier`` were."""
+    data = job.options.data
+    missing, distance = data.missing, data.distance
+    if not (paths or data.scores or data.genuine or data.impostor):
+        if missing is not None or distance or data.histogram:
+            raise InputError("data.missing, data.distance and data.histogram describe score files, and none is named")
         return None
-    read = partial(Comparisons.load, paths, genuine=data.genuine, impostor=data.impostor, histogram=data.histogram)
-    if verifier is None:
-        return read(missing=data.missing, distance=bool(data.distance))
-    missing = verifier.signature.missing if data.missing is None else data.missing
-    return read(missing=missing, distance=verifier.signature.distance if data.distance is None else data.distance)
+    if verifier is not None:
+        signature = verifier.front_end.signature
+        missing = signature.missing if missing is None else missing
+        distance = signature.distance if distance is None else distance
+    lists = {"genuine": data.genuine, "impostor": data.impostor, "histogram": data.histogram}
+    return Comparisons.load(paths or data.scores, missing=missing, distance=bool(distance), **lists)
 
 
-def trial_list(job: Job) -> Comparisons | None:
+def trial_list(job: Job[ScoredOptions]) -> Comparisons | None:
     """The trial list, if one is named."""
-    if job.plain("trials") is None:
+    if job.options.trials is None:
         return None
-    from qfr_torch.data.trial_lists import read_trials
+    from qfr_torch.io.trial_lists import read_trials
 
-    return read_trials(job.config.trials)
+    return read_trials(job.options.trials)
 
 
-def labelled_data(job: Job, pixels: bool) -> tuple[Samples | None, Comparisons | None]:
-    """The samples and scores to fit on; the synthetic faces if neither is named. ``pixels`` suit paper 2's methods."""
-    given = scores(job)
-    if job.plain("data.path") is not None:
-        return samples(job, photo_settings(job, "pixels" if pixels else "sface" if given is None else "none")), given
+def labelled_data(job: Job[FitOptions], pixels: bool) -> tuple[Samples | None, Comparisons | None]:
+    """The samples and scores to fit on; the synthetic faces if neither is named. ``pixels`` suit LDA."""
+    given, data = scores(job), job.options.data
+    if data.path is not None:
+        found = samples(job, photo_settings(job, "pixels" if pixels else "sface" if given is None else "none"))
+        if data.perturb and found.perturbed is None:
+            raise InputError(f"data.perturb registers photos again, and {data.path} holds none; leave it out")
+        return found, given
+    photo_settings(job)  # Even where there are no photos, a mistaken option is refused.
     if given is not None:
         return None, given
-    from qfr_torch.data.synthetic import synthetic_faces
+    from qfr_torch.vision.synthetic import synthetic_faces
 
     job.say("No data given: using synthetic faces, whose figures say nothing of real ones. Name yours with data.path=")
-    return synthetic_faces(seed=job.config.seed), None
+    return synthetic_faces(seed=job.options.seed), None
 
 
 def reasons(table: Samples) -> dict[str, str]:
@@ -84,11 +96,9 @@ def reasons(table: Samples) -> dict[str, str]:
     return {str(name): str(why) or _BAD_EMBEDDING for name, why in zip(failed.names, given, strict=True)}
 
 
-def failures(job: Job, *tables: Samples | None) -> dict[str, str]:
-    """The :func:`reasons` of all ``tables``. If there are any, ``failures.csv`` lists them, and no others."""
+def failures(job: Job[Options], *tables: Samples | None) -> dict[str, str]:
+    """The :func:`reasons` of all ``tables``. If there are any, ``failures.csv`` lists them."""
     found = {name: why for table in tables if table is not None for name, why in reasons(table).items()}
     if found:
         job.write_table("failures.csv", {"name": list(found), "reason": list(found.values())})
-    elif (stale := job.out / "failures.csv").is_file() and stale.read_bytes().startswith(b"name,reason\n"):
-        stale.unlink(missing_ok=True)
     return found

@@ -1,129 +1,114 @@
-"""What every command has: its options, a device, a folder to write in, and a last word."""
+"""What every command has: its options, a device, a folder of results, and a way to speak."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from qfr_torch.base.errors import InputError
+from qfr_torch.base.processes import Processes, join_processes
+from qfr_torch.base.structured import structured
+from qfr_torch.commands.options import SCHEMAS, Options
 from qfr_torch.commands.overrides import PATHS
-from qfr_torch.distributed import gather, process_group, rank
-from qfr_torch.errors import InputError, unknown
-from qfr_torch.files import atomic
+from qfr_torch.commands.results import Results
+
+T = TypeVar("T")
+OptionsT_co = TypeVar("OptionsT_co", bound=Options, covariant=True)
 
 _SHARED_BY_PROCESSES = ("train", "score")
-_INPUTS = sorted(PATHS - {"out", "checkpoint"})
-_KINDS: dict[str, tuple[type, str]] = {
-    **dict.fromkeys(("seed", "top_k"), (int, "a whole number")),
-    **dict.fromkeys(("fmr", "fpir"), (float, "a fraction between 0 and 1")),
-    **dict.fromkeys(
-        ("onnx", "labelled", "report.photos", "data.distance", "data.histogram", "data.perturb"),
-        (bool, "true or false"),
-    ),
-    **dict.fromkeys(("out", "checkpoint", "probe", "probes", "gallery", "trials", "data.path"), (str, "one path")),
-    **dict.fromkeys(("device", "protocol", "report.by"), (str, "one name")),
-}
+_WRITE_A_MODEL = ("train", "adapt")
 
 
-@dataclass
-class Job:
-    """One run of a command. With several processes, only the first prints and writes."""
+@dataclass(frozen=True)
+class Job(Generic[OptionsT_co]):
+    """One run of a command. With several processes, only the first prints and writes.
+
+    Attributes:
+        options: Checked and typed.
+        config: The same as Hydra composed them, to be saved.
+    """
 
     command: str
+    options: OptionsT_co
     config: DictConfig
     device: torch.device
-    out: Path
-    written: list[Path] = field(default_factory=list)
+    processes: Processes
+    results: Results
 
-    def plain(self, name: str) -> Any:
-        """An option, or a group of them, as plain Python; ``None`` if this command has no such option."""
-        value = OmegaConf.select(self.config, name)
-        return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
+    @property
+    def first(self) -> bool:
+        """Whether this is the process that prints and writes."""
+        return self.processes.rank == 0
 
-    def several(self, name: str) -> list[Any]:
-        """An option that may be one value or a list, as a list."""
-        value = self.plain(name)
-        return value if isinstance(value, list) else [] if value is None else [value]
-
-    def required(self, name: str) -> Any:
-        """An option that must be given."""
-        if (value := self.plain(name)) is None:
+    def required(self, name: str, value: T | None) -> T:
+        """The ``value`` of the option ``name``, which must be given."""
+        if value is None:
             raise InputError(f"qfr {self.command} needs {name}=; see qfr {self.command} --help")
         return value
 
     def say(self, text: str) -> None:
         """Prints ``text``."""
-        if rank() == 0:
+        if self.first:
             print(text, flush=True)
-
-    def path(self, name: str) -> Path:
-        """Where the result ``name`` goes. The last word lists it, and no input is ever replaced by it."""
-        path = self.out / name
-        for option in _INPUTS:
-            sources = (Path(str(source)).expanduser() for source in self.several(option))
-            if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
-                raise InputError(f"{path} is the input {option}=, and the result would replace it; choose another out=")
-        self.written.append(path)
-        return path
-
-    @contextmanager
-    def writing(self, name: str) -> Iterator[Path]:
-        """A draft that becomes the result ``name`` once it is whole."""
-        with atomic(self.path(name)) as draft:
-            yield draft
 
     def write_table(self, name: str, columns: Mapping[str, Any]) -> None:
         """Writes a CSV file."""
-        from qfr_torch.data.writing import write_table
+        from qfr_torch.io.writing import write_table
 
-        if rank() == 0:
-            write_table(self.path(name), columns)
+        if self.first:
+            write_table(self.results.draft(name), columns)
 
     def write_metrics(self, content: Mapping[str, Any]) -> None:
         """Writes ``metrics.json``, and beside it the config that gave it."""
         # JSON has no NaN, which an interval on a handful of pairs can be.
         strict = json.loads(json.dumps(content), parse_constant=lambda _: None)
-        with self.writing("metrics.json") as draft:
-            draft.write_text(json.dumps(strict, indent=2) + "\n", "utf-8")
-        with self.writing("qfr_config.yaml") as draft:
-            OmegaConf.save(self.config, draft, resolve=True)
+        self.results.draft("metrics.json").write_text(json.dumps(strict, indent=2) + "\n", "utf-8")
+        OmegaConf.save(self.config, self.results.draft("qfr_config.yaml"), resolve=True)
 
 
 def run(command: str, config: DictConfig) -> None:
-    """Checks the options that are plain values, runs the command, and says what it wrote."""
-    for name, (kind, meaning) in _KINDS.items():
-        value = OmegaConf.select(config, name)
-        if value is not None and ((isinstance(value, float) and not 0 < value < 1) or type(value) is not kind):
-            raise InputError(f"{name} must be {meaning}, not {value!r}")
-    if config.seed is None or not 0 <= config.seed < 2**63 or not config.out:
-        raise InputError("seed must be 0 or more, and out must name a folder")
+    """Checks the options, runs the command, and says what it wrote."""
+    options = structured(SCHEMAS[command], cast(dict[str, Any], OmegaConf.to_container(config)), f"qfr {command}")
     hydra = HydraConfig.get()
-    out = Path(hydra.runtime.output_dir if hydra.mode == RunMode.MULTIRUN else config.out).expanduser()
+    sweeping = hydra.mode == RunMode.MULTIRUN
+    out = Path(hydra.runtime.output_dir if sweeping else str(config.out)).expanduser()
     if out.exists() and not out.is_dir():
         raise InputError(f"out={out} is a file; name a folder")
-    with process_group(_device(config.device)) as device:
-        if len(outs := gather(out)) > 1 and command not in _SHARED_BY_PROCESSES:
+    with join_processes(_device(options.device)) as (processes, device):
+        if processes.count > 1 and command not in _SHARED_BY_PROCESSES:
             raise InputError(
                 f"only {' and '.join(_SHARED_BY_PROCESSES)} share their work; run {command} without torchrun"
             )
-        job = Job(command, config, device, outs[0])
-        if hydra.mode == RunMode.MULTIRUN:
+        results = Results(processes.gather(out)[0], "model" if command in _WRITE_A_MODEL else command, _inputs(config))
+        job = Job(command, options, config, device, processes, results)
+        if sweeping:
             job.say(f"\n[{hydra.job.num}] {' '.join(hydra.overrides.task)}")
-        import_module(f"qfr_torch.commands.{command}").run(job)
-        if job.written:
-            job.say("\n".join(["", "Wrote", *(f"  {path}" for path in job.written)]))
+        with results.transaction() if job.first else nullcontext():
+            import_module(f"qfr_torch.commands.{command}").run(job)
+        if results.written:
+            job.say("\n".join(["", "Wrote", *(f"  {path}" for path in results.written)]))
+
+
+def _inputs(config: DictConfig) -> dict[Path, str]:
+    """The files that the options name, each with its option. A checkpoint may be replaced, since a copy is kept."""
+    inputs = {}
+    for option in sorted(PATHS - {"out", "checkpoint"}):
+        value = OmegaConf.select(config, option)
+        for source in value if OmegaConf.is_list(value) else [value] * (value is not None):
+            inputs[Path(os.path.expanduser(str(source)))] = option  # noqa: PTH111 (pathlib raises on "~draft.csv")
+    return inputs
 
 
 def _device(name: str) -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
-        raise unknown("device", name, ("auto", "cpu", "cuda"))
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("device=cuda, but PyTorch finds no CUDA device; use device=cpu")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

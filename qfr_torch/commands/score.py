@@ -2,47 +2,47 @@
 
 import math
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from qfr_torch.base.errors import InputError
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
-from qfr_torch.comparisons import Comparisons
+from qfr_torch.commands.options import ScoreOptions
 from qfr_torch.data.assembly import listed_ends, scores_of
-from qfr_torch.distributed import gather, rank, share
-from qfr_torch.errors import InputError
-from qfr_torch.gallery import Gallery
-from qfr_torch.samples import Samples
-from qfr_torch.templates import first_appearance, template_rows
-from qfr_torch.verifier import Verifier, entries_in
+from qfr_torch.data.comparisons import Comparisons
+from qfr_torch.data.samples import Samples
+from qfr_torch.data.templates import first_appearance, template_rows
+from qfr_torch.model.gallery import Gallery, count_entries
+from qfr_torch.model.verifier import Verifier
 
 _BYTES_A_LINE = 40
+"""About the length of a line of a table of scores."""
 
 
-def run(job: Job) -> None:
+def run(job: Job[ScoreOptions]) -> None:
     """Scores every pair, the best few, the listed ones, or a black box's."""
-    config, verifier = job.config, inputs.model(job)
+    options, verifier = job.options, inputs.model(job)
     listed = inputs.trial_list(job)
-    given = inputs.scores(job, "scores" if job.several("scores") else "data.scores", verifier)
-    if config.top_k is not None and (listed is not None or given is not None):
+    given = inputs.scores(job, verifier, options.scores)
+    if options.top_k is not None and (listed is not None or given is not None):
         raise InputError("top_k searches a gallery, so it goes with neither trials= nor scores=")
-    if config.fpir is not None and config.top_k is None:
+    if options.fpir is not None and options.top_k is None:
         raise InputError("fpir decides about a search; add top_k=1")
     if given is not None:
         _rescore(job, verifier, given, listed)
         return
     probes, gallery = _sides(job, verifier)
-    if config.top_k is not None:
-        _search(job, verifier, probes, gallery)
+    if options.top_k is not None:
+        _search(job, verifier, probes, gallery, options.top_k)
     elif listed is not None:
         _score_listed(job, verifier, probes, gallery, listed)
-    elif config.fmr is not None:
+    elif options.fmr is not None:
         raise InputError(
-            f"scores.npy holds no decisions; add top_k=, or accept from {verifier.threshold(config.fmr):.6g}"
+            f"scores.npy holds no decisions; add top_k=, or accept from {verifier.threshold(options.fmr):.6g}"
         )
     else:
         _score_all(job, verifier, probes, gallery)
@@ -51,82 +51,84 @@ def run(job: Job) -> None:
     )
 
 
-def _sides(job: Job, verifier: Verifier) -> tuple[Samples, Samples | Gallery]:
+def _sides(job: Job[ScoreOptions], verifier: Verifier) -> tuple[Samples, Samples | Gallery]:
     """``probes`` and ``gallery``, either of which may be left to ``data.path``."""
-    first, second = (
-        side if job.plain(side) or not job.plain("data.path") else "data.path" for side in ("probes", "gallery")
-    )
-    probes, path = inputs.samples_for(verifier, job, first), job.required(second)
+    options = job.options
+    probes = inputs.samples_for(verifier, job, "data.path" if options.data.path and not options.probes else "probes")
+    path = job.required("gallery", options.gallery or options.data.path)
     if path.lower().endswith(".pt"):
         return probes, Gallery.load(path)
-    return probes, probes if path == job.plain(first) else inputs.samples_for(verifier, job, second)
+    if path == (options.probes or options.data.path):
+        return probes, probes
+    return probes, inputs.samples_for(verifier, job, "gallery" if options.gallery else "data.path")
 
 
-def _own_share(probes: Samples) -> tuple[Samples, int]:
+def _own_share(job: Job[ScoreOptions], probes: Samples) -> tuple[Samples, int]:
     """This process's probes, and the number of the first."""
-    rows = share(entries_in(probes))
+    rows = job.processes.share(count_entries(probes))
     if probes.templates is None:
         return probes[rows], rows.start
     index = first_appearance(probes.templates)[1]
     return probes[(rows.start <= index) & (index < rows.stop)], rows.start
 
 
-def _score_all(job: Job, verifier: Verifier, probes: Samples, gallery: Samples | Gallery) -> None:
-    shape = entries_in(probes), entries_in(gallery)
+def _score_all(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery) -> None:
+    shape = count_entries(probes), count_entries(gallery)
     _require_room(job, 4 * math.prod(shape))
-    own, first = _own_share(probes)
-    with job.writing("scores.npy") if rank() == 0 else nullcontext() as draft:
-        start = 0 if draft is None else np.lib.format.open_memmap(draft, "w+", np.float32, shape).offset
-        path, start = gather((draft, start))[0]
-        # Plain writes, since the pages of a mapped file would count as the process's memory.
-        with Path(str(path)).open("r+b") as file:
-            for rows, columns, scores in verifier.stream(own, gallery) if len(own) else ():
-                for row, line in enumerate(scores.cpu().numpy(), first + rows.start):
-                    file.seek(start + 4 * (row * shape[1] + columns.start))
-                    file.write(line.data)
-        shares = gather(entries_in(own))
+    own, first = _own_share(job, probes)
+    path, start = Path(), 0
+    if job.first:
+        path = job.results.draft("scores.npy")
+        start = np.lib.format.open_memmap(path, "w+", np.float32, shape).offset
+    path, start = job.processes.gather((path, start))[0]
+    # Plain writes, since the pages of a mapped file would count as the process's memory.
+    with path.open("r+b") as file:
+        for rows, columns, scores in verifier.stream(own, gallery) if len(own) else ():
+            for row, line in enumerate(scores.float().cpu().numpy(), first + rows.start):
+                file.seek(start + 4 * (row * shape[1] + columns.start))
+                file.write(line.data)
+    shares = job.processes.gather(count_entries(own))
     job.say(f"Scored {shape[0]:,} probes against {shape[1]:,} gallery entries{_in_shares(shares)}.")
 
 
-def _search(job: Job, verifier: Verifier, probes: Samples, gallery: Samples | Gallery) -> None:
+def _search(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery, k: int) -> None:
     entries = template_rows(gallery) if isinstance(gallery, Samples) else gallery
     names = entries.names
-    threshold, k = _threshold(job, verifier, len(names)), job.config.top_k
-    _require_room(job, _BYTES_A_LINE * entries_in(probes) * min(k, len(names)))
-    own = _own_share(probes)[0]
-    found = gather([each.cpu() for each in verifier.search(own, gallery, k)] if len(own) else None)
+    threshold = _threshold(job, verifier, len(names))
+    _require_room(job, _BYTES_A_LINE * count_entries(probes) * min(k, len(names)))
+    own = _own_share(job, probes)[0]
+    found = job.processes.gather([each.cpu() for each in verifier.search(own, gallery, k)] if len(own) else None)
     scores, places = (torch.cat(each).numpy() for each in zip(*filter(None, found), strict=True))
     rows, ranks = np.nonzero(places >= 0)
     columns = {"probe": template_rows(probes).names[rows], "rank": ranks + 1, "gallery": names[places[rows, ranks]]}
-    job.say(
-        f"Searched {len(names):,} gallery entries with {len(scores):,} probes{_in_shares(gather(entries_in(own)))}."
-    )
+    shares = job.processes.gather(count_entries(own))
+    job.say(f"Searched {len(names):,} gallery entries with {len(scores):,} probes{_in_shares(shares)}.")
     if entries.subjects is not None:
         columns["gallery_subject"] = entries.subjects[places[rows, ranks]]
     _write_scores(job, "matches.csv", columns, scores[rows, ranks], threshold)
 
 
-@torch.no_grad()
 def _score_listed(
-    job: Job, verifier: Verifier, probes: Samples, gallery: Samples | Gallery, listed: Comparisons
+    job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery, listed: Comparisons
 ) -> None:
-    threshold, enrolled = _threshold(job, verifier), verifier.gallery_of(gallery)
-    first, second = listed_ends(listed, template_rows(probes), Samples(names=enrolled.names), job.config.trials)
-    own = share(len(first))
-    scores = verifier.score_listed(verifier.listed(verifier.admit(probes, "probe"), enrolled, first[own], second[own]))
-    job.say(f"Scored {len(first):,} listed pairs{_in_shares(gather(len(scores)))}.")
-    _write_scores(job, "scores.csv", _pair_columns(listed), torch.cat(gather(scores.cpu())).numpy(), threshold)
+    threshold, entries = _threshold(job, verifier), template_rows(gallery) if isinstance(gallery, Samples) else gallery
+    first, second = listed_ends(listed, template_rows(probes), Samples(names=entries.names), str(job.options.trials))
+    own = job.processes.share(len(first))
+    scores = verifier.score_pairs(probes, gallery, torch.stack([first[own], second[own]]))
+    job.say(f"Scored {len(first):,} listed pairs{_in_shares(job.processes.gather(len(scores)))}.")
+    _write_scores(
+        job, "scores.csv", _pair_columns(listed), torch.cat(job.processes.gather(scores.cpu())).numpy(), threshold
+    )
 
 
-def _rescore(job: Job, verifier: Verifier, given: Comparisons, listed: Comparisons | None) -> None:
+def _rescore(job: Job[ScoreOptions], verifier: Verifier, given: Comparisons, listed: Comparisons | None) -> None:
     threshold = _threshold(job, verifier)
-    samples = None if job.plain("data.path") is None else inputs.samples_for(verifier, job)
+    samples = None if job.options.data.path is None else inputs.samples_for(verifier, job)
     rescored = verifier.rescore(given if listed is None else scores_of(listed, given), samples)
     scores = rescored.scores[0].float().numpy()
     _require_room(job, _BYTES_A_LINE * scores.size)
-    if scores.ndim == 2 and rank() == 0:
-        with job.writing("scores.npy") as draft, draft.open("wb") as file:
-            np.save(file, scores)
+    if scores.ndim == 2 and job.first:
+        np.save(job.results.draft("scores.npy"), scores)
     job.say(f"Rescored {scores.size:,} pairs.")
     _write_scores(job, "scores.csv", _pair_columns(rescored), scores.ravel(), threshold)
     _describe_input(job, verifier, [] if samples is None else [samples])
@@ -141,13 +143,15 @@ def _pair_columns(comparisons: Comparisons) -> dict[str, Any]:
     return columns if comparisons.labels is None else columns | {"label": comparisons.labels.int()}
 
 
-def _threshold(job: Job, verifier: Verifier, gallery_size: int = 1) -> float | None:
-    if job.config.fmr is None and job.config.fpir is None:
+def _threshold(job: Job[ScoreOptions], verifier: Verifier, gallery_size: int = 1) -> float | None:
+    if job.options.fmr is None and job.options.fpir is None:
         return None
-    return verifier.threshold(job.config.fmr, fpir=job.config.fpir, gallery_size=gallery_size)
+    return verifier.threshold(job.options.fmr, fpir=job.options.fpir, gallery_size=gallery_size)
 
 
-def _write_scores(job: Job, name: str, columns: dict[str, Any], scores: np.ndarray, threshold: float | None) -> None:
+def _write_scores(
+    job: Job[ScoreOptions], name: str, columns: dict[str, Any], scores: np.ndarray, threshold: float | None
+) -> None:
     columns["score"] = scores
     if threshold is not None:
         columns["match"] = scores.astype(float) >= threshold
@@ -155,9 +159,9 @@ def _write_scores(job: Job, name: str, columns: dict[str, Any], scores: np.ndarr
     job.write_table(name, columns)
 
 
-def _describe_input(job: Job, verifier: Verifier, tables: list[Samples]) -> None:
+def _describe_input(job: Job[ScoreOptions], verifier: Verifier, tables: list[Samples]) -> None:
     inputs.failures(job, *tables)
-    trust = torch.cat([verifier.like.new_empty(0), *(verifier.trust(table) for table in tables)])
+    trust = torch.cat([verifier.front_end.like.new_empty(0), *(verifier.trust(table) for table in tables)])
     if known := int(trust.isfinite().sum()):
         strange = int((trust < 1).sum())
         # One in a hundred of the training images lies beyond the edge too.
@@ -165,8 +169,8 @@ def _describe_input(job: Job, verifier: Verifier, tables: list[Samples]) -> None
         job.say(f"{strange:,} of {known:,} images ({strange / known:.1%}) are unlike the training data.{advice}")
 
 
-def _require_room(job: Job, size: int) -> None:
-    folder = next(path for path in (job.out, *job.out.absolute().parents) if path.exists())
+def _require_room(job: Job[ScoreOptions], size: int) -> None:
+    folder = next(path for path in (job.results.folder, *job.results.folder.absolute().parents) if path.exists())
     if size > (free := shutil.disk_usage(folder).free):
         raise InputError(
             f"the result needs {size / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free; "

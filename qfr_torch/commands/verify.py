@@ -1,16 +1,18 @@
 """``qfr verify``"""
 
+from qfr_torch.base.errors import InputError
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
-from qfr_torch.errors import InputError
+from qfr_torch.commands.options import VerifyOptions
+from qfr_torch.data.samples import Samples
+from qfr_torch.model.gallery import count_entries
+from qfr_torch.model.verifier import Verifier
 from qfr_torch.report.tables import Table, as_text
-from qfr_torch.samples import Samples
-from qfr_torch.verifier import Verifier, entries_in
 
 
-def run(job: Job) -> None:
+def run(job: Job[VerifyOptions]) -> None:
     """Prints one decision, and what it rests on."""
-    verifier, fmr = inputs.model(job), job.required("fmr")
+    verifier, fmr = inputs.model(job), job.options.fmr
     threshold = verifier.threshold(fmr)
     sides = {side: _one(job, verifier, side) for side in ("probe", "gallery")}
     score = float(verifier.score_pairs(*sides.values()))
@@ -25,10 +27,12 @@ def run(job: Job) -> None:
         job.say(f"Unlike the training data, so trusted less: the {' and the '.join(strange)}.")
 
 
-def _one(job: Job, verifier: Verifier, side: str) -> Samples:
+def _one(job: Job[VerifyOptions], verifier: Verifier, side: str) -> Samples:
     samples = inputs.samples_for(verifier, job, side)
-    if (count := entries_in(samples)) != 1:
-        raise InputError(f"{side}={job.config[side]} holds {count:,} images; name one, or use qfr score")
+    if (count := count_entries(samples)) != 1:
+        raise InputError(f"{side}={getattr(job.options, side)} holds {count:,} images; name one, or use qfr score")
     if samples.failed.all():
-        raise InputError(f"{side}={job.config[side]} cannot be verified: {inputs.reasons(samples)[samples.names[0]]}")
+        raise InputError(
+            f"{side}={getattr(job.options, side)} cannot be verified: {inputs.reasons(samples)[samples.names[0]]}"
+        )
     return samples

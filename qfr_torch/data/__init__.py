@@ -1,1 +1,1 @@
-"""Readers, one for each format, and the synthetic faces."""
+"""What the package works on, in memory: samples, a black box's scores, templates, and the trials among them."""

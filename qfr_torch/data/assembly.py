@@ -7,15 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qfr_torch.comparisons import Comparisons
+from qfr_torch.base.errors import InputError, require_kind, some
+from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.names import locate
-from qfr_torch.errors import InputError, require_kind, some
-from qfr_torch.evaluation.metrics import eer
-from qfr_torch.samples import Samples
-from qfr_torch.templates import template_rows
-from qfr_torch.trials import Trials
+from qfr_torch.data.pairs import PairList
+from qfr_torch.data.samples import Samples
+from qfr_torch.data.templates import template_rows
+from qfr_torch.data.trials import Trials
+from qfr_torch.metrics.rates import eer
 
 _WORSE_THAN_CHANCE = 0.55
+"""An equal error rate so far above one half is no accident."""
 
 
 def define_trials(
@@ -44,8 +46,7 @@ def define_trials(
     else:
         first, second = scores.every_pair
         trials = Trials(Samples(names=[""]), first, second, "list", given=scores.scores, labels=scores.labels)
-    if trials.people is None and trials.labels is None:
-        raise InputError(f"nothing says which pairs of {trials.samples} are genuine; add subjects, or labelled trials=")
+    _require_labels(trials)
     if scores is not None:
         _check_direction(trials, scores)
     return trials
@@ -63,6 +64,11 @@ def scores_of(listed: Comparisons, scores: Comparisons) -> Comparisons:
     pairs = listed_ends(listed, named, named, "the trial list")
     given = _either_way(scores, *_ends(scores, named, named, "the scores"), *pairs, len(named))[0]
     return replace(scores, scores=given, probes=named, gallery=named, pairs=torch.stack(pairs), labels=listed.labels)
+
+
+def _require_labels(trials: Trials) -> None:
+    if trials.people is None and trials.labels is None:
+        raise InputError(f"nothing says which pairs of {trials.samples} are genuine; add subjects, or labelled trials=")
 
 
 def _images_in(scores: Comparisons) -> Samples:
@@ -170,9 +176,9 @@ def _between_images(samples: Samples, scores: Comparisons, listed: Comparisons |
     elif scores.pairs is not None or (
         trials.layout == "triangle" and len(scored) < len(probes) + len(gallery) < 2 * len(scored)
     ):
-        trials = _listed_pairs(samples, scores, "the scores")
-        trials = _respecting_roles(replace(trials, given=scores.scores.flatten(1)))
-        return trials.pick(trials.probes != trials.gallery)
+        trials = replace(_listed_pairs(samples, scores, "the scores"), given=scores.scores.flatten(1))
+        _require_labels(trials)
+        return trials.listing(_respecting_roles(trials.pairs[trials.probes != trials.gallery], samples))
     elif trials.layout == "triangle" and len(probes) + len(gallery) == len(scored):
         trials = replace(trials, probes=probes.sort().values, gallery=gallery.sort().values, layout="grid")
     first, second = (
@@ -193,15 +199,13 @@ def _either_way(
     return forward.where(forward.isfinite(), backward), backward.where(backward.isfinite(), forward)
 
 
-def _respecting_roles(trials: Trials) -> Trials:
-    """Listed pairs of a probe and an enrolment image, in that order, if the samples have such roles."""
-    roles = trials.samples.roles
-    if not trials.samples.has_sides:
-        return trials
-    probe, enrolled = torch.from_numpy(roles == "probe"), torch.from_numpy(roles == "enrol")
-    pairs = torch.stack([trials.probes, trials.gallery])
-    first, second = pairs.where(probe[trials.probes], pairs.flip(0))
-    return replace(trials, probes=first, gallery=second).pick(probe[first] & enrolled[second])
+def _respecting_roles(pairs: PairList, samples: Samples) -> PairList:
+    """The ``pairs`` of a probe and an enrolment image, in that order, if the samples have such roles."""
+    if not samples.has_sides:
+        return pairs
+    probe, enrolled = torch.from_numpy(samples.roles == "probe"), torch.from_numpy(samples.roles == "enrol")
+    first, second = pairs.rows.where(probe[pairs.probes, None], pairs.rows.flip(1)).T
+    return replace(pairs, probes=first, gallery=second)[probe[first] & enrolled[second]]
 
 
 def _look_up(
@@ -220,8 +224,8 @@ def _look_up(
 
 def _check_direction(trials: Trials, scores: Comparisons) -> None:
     drawn = trials.sample(20_000, 20_000)
-    for matcher, values in zip(scores.matchers, () if drawn.given is None else drawn.given, strict=True):
-        classes = values[drawn.genuine & ~values.isnan()], values[~drawn.genuine & ~values.isnan()]
+    for matcher, values in zip(scores.matchers, drawn.scores.T, strict=True):
+        classes = drawn.scored(values)[~values.isnan()].classes
         if all(map(len, classes)) and eer(*classes) > _WORSE_THAN_CHANCE:
             remedy = "they are no distances: leave out" if scores.negated else "they are distances: set"
             raise InputError(

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qfr_torch.errors import InputError, some
-from qfr_torch.samples import Samples
+from qfr_torch.base.errors import InputError, some
+from qfr_torch.data.samples import Samples
 
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
@@ -24,9 +24,9 @@ def locate(names: Iterable[str], samples: Samples, where: str) -> Tensor:
     wanted = np.array(list(names), dtype=str)
     rows = find(wanted, samples.names, where)
     if (rows < 0).any():
-        strays = dict.fromkeys(wanted[rows < 0])
+        absent = dict.fromkeys(wanted[rows < 0])
         raise InputError(
-            f"{where}: the samples have no image named {some(strays, 3)}; "
+            f"{where}: the samples have no image named {some(absent, 3)}; "
             f"use their names, which are {some(samples.names, 3)}"
         )
     return torch.from_numpy(rows)

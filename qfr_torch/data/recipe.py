@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qfr_torch.errors import InputError, unknown
+from qfr_torch.base.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import torch
@@ -17,6 +17,7 @@ EMBEDDERS = ("auto", "sface", "onnx", "module", "pixels", "none")
 CROPS = " on aligned crops"
 """How ``Samples.embedder`` ends when the photos were taken as they are."""
 
+_MODULE_KEYS = ("target", "arguments")
 _REMEDIES = {
     "onnx": "name that file with embedder.path=FILE",
     "module": "name it again with embedder=module embedder.target=NAME",
@@ -53,6 +54,9 @@ class Photos:
         for kind, config, known in ("detector", self.detector, DETECTORS), ("embedder", self.embedder, EMBEDDERS):
             if config.get("name") not in known:
                 raise unknown(kind, config.get("name"), known)
+            keys = ("name", "path", *(_MODULE_KEYS if config["name"] == "module" else ()))
+            if unused := config.keys() - set(keys):
+                raise unknown(f"option of {kind}={config['name']}:", min(unused), keys[1:])
             if config.get("path") and config["name"] in ("none", "pixels"):
                 raise InputError(f"{kind}={config['name']} reads no file; leave out {kind}.path")
         if not (isinstance(self.eye_noise, int | float) and 0 <= self.eye_noise <= 1):

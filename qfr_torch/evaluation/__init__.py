@@ -1,1 +1,1 @@
-"""Metrics, protocols and their results."""
+"""Protocols, and what methods achieve under them."""

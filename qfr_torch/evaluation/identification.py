@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from qfr_torch.evaluation import metrics
-from qfr_torch.evaluation.counting import Scorer
-from qfr_torch.evaluation.summary import rate_key
-from qfr_torch.trials import Trials
+from qfr_torch import metrics
+from qfr_torch.data.trials import Trials
+from qfr_torch.metrics.summary import rate_key
+from qfr_torch.model.trial_scorer import TrialScorer
 
 RANKS = (1, 5, 10)
 FPIRS = (0.1, 0.05, 0.01)
@@ -30,8 +30,8 @@ def watch_list(trials: Trials, seed: int) -> Trials:
     """The trials as probes and a gallery. Without roles, one image of each person, drawn at random, is enrolled."""
     probes, gallery = torch.arange(len(trials.probes)), torch.arange(len(trials.gallery))
     if trials.layout == "triangle":
-        sizes = trials.persons[trials.probes].unique_consecutive(return_counts=True)[1]
-        draws = torch.rand(len(sizes), generator=torch.Generator().manual_seed(seed))
+        sizes = trials.known_people[trials.probes].unique_consecutive(return_counts=True)[1]
+        draws = torch.rand(len(sizes), generator=torch.Generator().manual_seed(seed), dtype=torch.float32)
         gallery = sizes.cumsum(0) - sizes + (draws * sizes).long()
         probes = probes[~torch.isin(probes, gallery)]
     probes = probes[:: -(-len(probes) // _MOST_PROBES) or 1]
@@ -39,9 +39,9 @@ def watch_list(trials: Trials, seed: int) -> Trials:
     return replace(trials, probes=trials.probes[probes], gallery=trials.gallery[gallery], layout="grid", given=given)
 
 
-def search(scorer: Scorer, trials: Trials) -> Searches:
+def search(scorer: TrialScorer, trials: Trials) -> Searches:
     """Searches the gallery of a :func:`watch_list` with each probe. A probe without any score is left out."""
-    like, most = scorer.model.like, max(RANKS)
+    like, most = scorer.scorer.like, max(RANKS)
     mate = torch.full((len(trials.rows),), -torch.inf, dtype=torch.float64, device=like.device)
     rivals = mate[:, None].repeat(1, most)
     for block in scorer.blocks(trials):
@@ -51,8 +51,8 @@ def search(scorer: Scorer, trials: Trials) -> Searches:
             scores.masked_fill_(block.genuine, -torch.inf)
         best = scores.topk(min(most, scores.shape[1]), sorted=False).values
         rivals[rows] = torch.cat([rivals[rows], best], 1).topk(most).values
-    rank = (1.0 + (rivals >= mate[:, None]).sum(1)).where(mate.isfinite(), torch.inf)
-    enrolled = torch.isin(trials.persons, trials.persons[trials.gallery])
+    rank = (1 + (rivals >= mate[:, None]).sum(1).double()).where(mate.isfinite(), torch.inf)
+    enrolled = torch.isin(trials.known_people, trials.known_people[trials.gallery])
     searched = rivals[:, 0].isfinite().cpu()
     found, place, rival, known = (column.cpu()[searched].numpy() for column in (mate, rank, rivals[:, 0], enrolled))
     return Searches(found, place, rival, known, len(trials.gallery))

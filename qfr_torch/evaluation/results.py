@@ -1,34 +1,37 @@
-"""One method's outcomes, pooled over the splits into its figures and curves."""
+"""One method's results, pooled over the splits into its figures and curves."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from qfr_torch.errors import InputError
-from qfr_torch.evaluation import metrics
-from qfr_torch.evaluation.distribution import Distribution
+from qfr_torch import metrics
+from qfr_torch.base.errors import InputError
 from qfr_torch.evaluation.identification import identification_figures
-from qfr_torch.evaluation.intervals import Replicates, interval, resample
-from qfr_torch.evaluation.outcome import Outcome, Questions
-from qfr_torch.evaluation.summary import RATES, rate_key, summarise
+from qfr_torch.evaluation.split_results import Analyses, SampledPairs, SplitResult
+from qfr_torch.metrics.distribution import Classes
+from qfr_torch.metrics.intervals import Replicates, interval, resample
+from qfr_torch.metrics.rates import fnmr_curve
+from qfr_torch.metrics.summary import RATES, rate_key, summarise
 
 DISCARDED = np.linspace(0, 0.5, 101)
 _AREA_UP_TO = 41
+"""So many points of ``DISCARDED`` reach 20%, where the area under a discard curve ends."""
 _FMR_GRID = np.union1d(10 ** (np.arange(-48, 0) / 8), np.arange(1, 50) / 50)
 
 
 @dataclass(frozen=True)
 class Band:
-    """The FNMR at each ``fmr``, between the ends of its 95% interval."""
+    """The FNMR at each ``fmr``, between the ends of its 95% interval; and the curve's ``eer``."""
 
     fmr: np.ndarray
     fnmr: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    eer: float
 
 
-class Result:
+class MethodResult:
     """How one method did.
 
     Attributes:
@@ -37,23 +40,22 @@ class Result:
         discard: For each quality measure, the FNMR after discarding each share ``DISCARDED`` of the genuine pairs.
     """
 
-    def __init__(self, outcomes: list[Outcome], questions: Questions, people: int) -> None:
-        self.genuine = Distribution.pool([outcome.genuine for outcome in outcomes])
-        self.impostor = Distribution.pool([outcome.impostor for outcome in outcomes])
-        self.calibrated, self._people = outcomes[0].calibrated, people
-        self.figures = summarise(self.genuine, self.impostor, self.calibrated, questions.fmr)
+    def __init__(self, splits: list[SplitResult], analyses: Analyses, people: int) -> None:
+        self.genuine, self.impostor = scores = Classes.pool(split.scores for split in splits)
+        self.calibrated, self._people = splits[0].calibrated, people
+        self.figures = summarise(scores, self.calibrated, analyses.fmr)
         if self.impostor.total < 2:
             raise InputError("there is a single impostor score, and a curve needs two or more")
-        self.figures["failures"] = sum(each.trials for each in outcomes) - self.genuine.total - self.impostor.total
-        self.drawn = _pool([outcome.drawn for outcome in outcomes])
-        self.hardest = [pair for outcome in outcomes for pair in outcome.hardest]
-        self.band, self.replicates = self._with_intervals(questions.fmr)
-        self.discard = self._discard_curves(_pool([outcome.qualities for outcome in outcomes]), questions.fmr)
-        self.figures |= _at_thresholds(outcomes) | _of_searches(outcomes) | _of_groups(outcomes, questions)
-        if "wrong_experts" in self.drawn:
-            self.figures["expert_failures"] = self._expert_failures()
+        self.figures["failures"] = sum(each.trials for each in splits) - self.genuine.total - self.impostor.total
+        self.sampled = SampledPairs.pool([split.sampled for split in splits])
+        self.worst = [pair for split in splits for pair in split.worst]
+        self.band, self.replicates = self._with_intervals(analyses.fmr)
+        self.discard = self._discard_curves(_pool([split.qualities for split in splits]), analyses.fmr)
+        self.figures |= _at_thresholds(splits) | _of_searches(splits) | _of_groups(splits, analyses)
+        if self.sampled.wrong_experts is not None:
+            self.figures["expert_failures"] = self._expert_failures(self.sampled.wrong_experts)
 
-    def compare_with(self, baseline: "Result", name: str) -> None:
+    def compare_with(self, baseline: "MethodResult", name: str) -> None:
         """Adds the share of the ``baseline``'s equal errors that are gone, with a paired interval."""
         if baseline.figures["eer"]:
             gain = 1 - self.figures["eer"] / baseline.figures["eer"]
@@ -65,41 +67,41 @@ class Result:
     def level_bands(self) -> dict[tuple[int, int], Band]:
         """The ROC of the sampled pairs at each pair of quality levels, probe first, that has both classes."""
         bands = {}
-        levels, genuine = self.drawn.get("levels", np.empty((0, 2), int)), self.drawn["genuine"]
+        genuine = self.sampled.genuine
+        levels = np.empty((0, 2), int) if self.sampled.levels is None else self.sampled.levels
         for probe, gallery in np.ndindex(2 * (levels.max(initial=-1) + 1,)):
             pairs = (levels[:, 0] == probe) & (levels[:, 1] == gallery)
             if genuine[pairs].any() and not genuine[pairs].all():
                 rates = np.arange(0, 51) / 50
-                fnmr = self._resample(pairs, rates).fnmr
-                bands[probe, gallery] = Band(rates, fnmr[0], *interval(fnmr, fnmr[0]))
+                eer, fnmr = self._resample(pairs, rates)
+                low, high = interval(fnmr, fnmr[0])
+                bands[probe, gallery] = Band(rates, fnmr[0], low, high, eer[0])
         return bands
 
     def _resample(self, pairs: np.ndarray | slice, rates: np.ndarray) -> Replicates:
-        scores, genuine, weights, people = (
-            self.drawn[name][pairs] for name in ("score", "genuine", "weight", "people")
-        )
-        return resample(scores, genuine, weights, people, rates, self._people)
+        scores, genuine, weights, people, *_ = self.sampled
+        return resample(scores[pairs], genuine[pairs], weights[pairs], people[pairs], rates, self._people)
 
     def _with_intervals(self, fmr: float) -> tuple[Band, Replicates]:
         rates = np.unique(np.concatenate([_FMR_GRID.round(12), RATES, [fmr]]))
         rates = rates[rates * self.impostor.total >= 1]
-        fnmr = np.array([metrics.fnmr_at_fmr(self.genuine, self.impostor, rate) for rate in rates])
+        fnmr = fnmr_curve(self.genuine, self.impostor, rates)
         replicates = self._resample(slice(None), rates)
         # Where the sample of pairs holds no false match, it says nothing of the spread.
-        low, high = np.where(rates * (~self.drawn["genuine"]).sum() >= 1, interval(replicates.fnmr, fnmr), np.nan)
+        low, high = np.where(rates * (~self.sampled.genuine).sum() >= 1, interval(replicates.fnmr, fnmr), np.nan)
         self.figures["eer_interval"] = interval(replicates.eer, self.figures["eer"]).tolist()
         self.figures["fnmr_intervals"] = {
             rate_key(rate): [float(low[place]), float(high[place])]
             for place, rate in enumerate(rates)
             if rate_key(rate) in self.figures["fnmr_at_fmr"] and np.isfinite(low[place])
         }
-        return Band(rates, fnmr, low, high), replicates
+        return Band(rates, fnmr, low, high, self.figures["eer"]), replicates
 
     def _discard_curves(self, qualities: dict[str, np.ndarray], fmr: float) -> dict[str, np.ndarray]:
         if not qualities:
             return {}
-        fmr, genuine = max(fmr, 1 / self.impostor.total), self.drawn["genuine"]
-        errors = self.drawn["score"][genuine].astype(float) < metrics.threshold_at_fmr(self.impostor, fmr)
+        fmr, genuine = max(fmr, 1 / self.impostor.total), self.sampled.genuine
+        errors = self.sampled.scores[genuine].astype(float) < metrics.threshold_at_fmr(self.impostor, fmr)
         curves = {name: metrics.discard_curve(errors, lower[genuine], DISCARDED) for name, lower in qualities.items()}
         self.figures["discard"] = {
             name: {
@@ -112,9 +114,9 @@ class Result:
         }
         return curves
 
-    def _expert_failures(self) -> dict[str, dict[str, float]]:
-        """Paper 2's Fig. 1: the share of trials that some but not all of the experts get wrong, and that all do."""
-        wrong, genuine, weights = (self.drawn[name] for name in ("wrong_experts", "genuine", "weight"))
+    def _expert_failures(self, wrong: np.ndarray) -> dict[str, dict[str, float]]:
+        """The share of trials that some but not all experts get wrong, and that all do."""
+        genuine, weights = self.sampled.genuine, self.sampled.weights
         return {
             error: {
                 "some": float(np.average((wrong[pairs] > 0) & (wrong[pairs] < 1), weights=weights[pairs])),
@@ -133,19 +135,17 @@ def _total_error(far: float, frr: float) -> dict[str, float]:
     return {"far": float(far), "frr": float(frr), "ter": float(far + frr)}
 
 
-def _at_thresholds(outcomes: list[Outcome]) -> dict[str, Any]:
+def _at_thresholds(splits: list[SplitResult]) -> dict[str, Any]:
     """The error rates that the models' own thresholds reached: pooled over folds, and averaged over two groups."""
 
     def reached(rate: float | None) -> tuple[float, float]:
-        totals = np.array([[each.impostor.total, each.genuine.total] for each in outcomes])
-        below = np.array(
-            [[side.below(each.thresholds[rate]) for side in (each.impostor, each.genuine)] for each in outcomes]
-        )
-        accepted, fnmr = (below / totals).mean(0) if developed else below.sum(0) / totals.sum(0)
-        return float(1 - accepted), float(fnmr)
+        totals = np.array([[side.total for side in each.scores] for each in splits])
+        below = np.array([[side.below(each.thresholds[rate]) for side in each.scores] for each in splits])
+        fnmr, rejected = (below / totals).mean(0) if developed else below.sum(0) / totals.sum(0)
+        return float(1 - rejected), float(fnmr)
 
-    developed = [outcome.development for outcome in outcomes if outcome.development is not None]
-    shared = [rate for rate in outcomes[0].thresholds if all(rate in outcome.thresholds for outcome in outcomes)]
+    developed = [split.development for split in splits if split.development is not None]
+    shared = [rate for rate in splits[0].thresholds if all(rate in split.thresholds for split in splits)]
     figures: dict[str, Any] = _total_error(*reached(None)) if None in shared else {}
     if developed:
         figures["development"] = _total_error(*np.mean(developed, 0))
@@ -154,20 +154,20 @@ def _at_thresholds(outcomes: list[Outcome]) -> dict[str, Any]:
     return figures
 
 
-def _of_searches(outcomes: list[Outcome]) -> dict[str, Any]:
-    searches = [outcome.searches for outcome in outcomes if outcome.searches is not None]
+def _of_searches(splits: list[SplitResult]) -> dict[str, Any]:
+    searches = [split.searches for split in splits if split.searches is not None]
     if not (figures := identification_figures(searches) if searches else {}):
         return {}
-    alarms = _pool([{rate_key(fpir): hits for fpir, hits in each.false_positives.items()} for each in outcomes])
-    return {"identification": figures | {"fpir_reached": {key: float(hits.mean()) for key, hits in alarms.items()}}}
+    alarms = _pool([{rate_key(fpir): passed for fpir, passed in each.false_positives.items()} for each in splits])
+    return {"identification": figures | {"fpir_reached": {key: float(passed.mean()) for key, passed in alarms.items()}}}
 
 
-def _of_groups(outcomes: list[Outcome], questions: Questions) -> dict[str, Any]:
-    counts = [outcome.group_counts for outcome in outcomes if outcome.group_counts is not None]
-    if questions.grouping is None or not counts:
+def _of_groups(splits: list[SplitResult], analyses: Analyses) -> dict[str, Any]:
+    counts = [split.group_counts for split in splits if split.group_counts is not None]
+    if analyses.grouping is None or not counts:
         return {}
     groups = {}
-    for name, (impostor, genuine) in zip(questions.grouping.names, np.sum(counts, 0).tolist(), strict=True):
+    for name, (impostor, genuine) in zip(analyses.grouping.names, np.sum(counts, 0).tolist(), strict=True):
         if any(impostor + genuine):
             groups[name] = {
                 "fmr": impostor[1] / sum(impostor) if any(impostor) else None,

@@ -6,23 +6,24 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from qfr_torch.backends import Backend
+from qfr_torch import metrics
+from qfr_torch.backends.bayesian.network import separated_qualities
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.network import separated_qualities
-from qfr_torch.comparisons import Comparisons
-from qfr_torch.errors import InputError
-from qfr_torch.evaluation import metrics
-from qfr_torch.evaluation.counting import Scorer
-from qfr_torch.evaluation.distribution import Distribution
-from qfr_torch.evaluation.outcome import Questions, judge
-from qfr_torch.evaluation.protocols import Split, splits, with_fewer_people
-from qfr_torch.evaluation.results import Result
-from qfr_torch.progress import progress
+from qfr_torch.base.errors import InputError
+from qfr_torch.base.progress import progress
+from qfr_torch.data.comparisons import Comparisons
+from qfr_torch.data.trials import Trials, permutation
+from qfr_torch.evaluation.protocols.base import Protocol, Split
+from qfr_torch.evaluation.results import MethodResult
+from qfr_torch.evaluation.split_results import Analyses, evaluate_split
+from qfr_torch.metrics.distribution import Classes
+from qfr_torch.model.scorer import Scorer
+from qfr_torch.model.trial_scorer import TrialScorer
+from qfr_torch.model.verifier import Verifier
 from qfr_torch.training.fitting import train, untrained
-from qfr_torch.training.front import Front, gather_evidence
-from qfr_torch.training.recipes import Recipe, load_recipes, needs_fitting
-from qfr_torch.trials import Trials
-from qfr_torch.verifier import Verifier
+from qfr_torch.training.front_ends import Development
+from qfr_torch.training.options import MethodConfig, configure
+from qfr_torch.training.settling import needs_fitting
 
 _LOGGED_SPLITS = 5
 
@@ -36,66 +37,77 @@ class Study:
         engine: Makes the training engine for a fit that is logged under the given name, or not at all.
     """
 
-    protocol: str
+    protocol: Protocol
     trials: Trials
     scores: Comparisons | None
-    questions: Questions
+    analyses: Analyses
     engine: Callable[[str | None], Engine]
     device: torch.device
 
-    def of_recipe(self, recipe: Recipe) -> dict[str, Result]:
+    def of_method(self, config: MethodConfig) -> dict[str, MethodResult]:
         """The result of a method; for ``raw`` on several black boxes, that of each as ``raw:NAME``."""
         scores, given = self.scores, self.trials.given
-        if recipe["name"] != "raw" or not recipe["black_box"] or scores is None or given is None or len(given) == 1:
-            return {recipe["name"]: self._result(self._fitted(recipe))}
+        if (
+            config.method.name != "raw"
+            or not config.takes_black_boxes
+            or scores is None
+            or given is None
+            or len(given) == 1
+        ):
+            return {config.method.name: self._result(self._fitted(config))}
         results = {}
         for place, name in enumerate(scores.matchers):
             one = slice(place, place + 1)
             alone = replace(scores, scores=scores.scores[one], matchers=(name,))
             study = replace(self, scores=alone, trials=replace(self.trials, given=given[one]))
-            results[f"raw:{name}"] = study.of_recipe(recipe)["raw"]
+            results[f"raw:{name}"] = study.of_method(config)["raw"]
         return results
 
-    def of_model(self, verifier: Verifier) -> Result:
+    def of_model(self, verifier: Verifier) -> MethodResult:
         """The result of a model that is fitted already."""
         return self._result(iter([(verifier, Split("all", self.trials))]))
 
-    def eer_with(self, recipe: Recipe, people: int) -> float:
+    def eer_with(self, config: MethodConfig, people: int) -> float:
         """The EER of a method when it is trained on only so many people."""
-        classes = [Scorer(model, split.test).distributions(split.test) for model, split in self._fitted(recipe, people)]
-        return metrics.eer(*(Distribution.pool(side) for side in zip(*classes, strict=True)))
+        tests = ((Scorer.of(verifier), split.test) for verifier, split in self._fitted(config, people))
+        return metrics.eer(*Classes.pool(TrialScorer(scorer, test).distributions(test) for scorer, test in tests))
 
     def separated_qualities(self) -> Tensor | None:
         """Each row's SNMS quality by the raw scores of all the data, to be shown and never fitted on."""
-        (recipe,) = load_recipes(["raw"], {})
-        if self.trials.people is None or needs_fitting(recipe, self.trials.samples):
+        (raw,) = configure(["raw"], {})
+        if self.trials.people is None or needs_fitting(raw, self.trials.samples):
             return None
-        plain = untrained(recipe, self.trials, self.scores)
-        plain.backend = Backend(plain.backend.context)
-        evidence = gather_evidence(Front(plain, self.trials), self.questions.seed)
-        return separated_qualities(replace(evidence, exhaustive=False))
+        development = Development(untrained(raw, self.trials, self.scores).front_end, self.trials)
+        return separated_qualities(development.training_data(cosine=False, seed=self.analyses.seed))
 
-    def _fitted(self, recipe: Recipe, people: int | None = None) -> Iterator[tuple[Verifier, Split]]:
-        count, each = splits(self.protocol, self.trials, self.questions.seed)
-        for number, split in progress(enumerate(each), recipe["name"], count):
+    def _fitted(self, config: MethodConfig, people: int | None = None) -> Iterator[tuple[Verifier, Split]]:
+        """Each split that has trials to test, with the method as fitted for it."""
+        name, seed = config.method.name, self.analyses.seed
+        count, splits = self.protocol.splits(self.trials, seed)
+        for number, split in progress(enumerate(splits), name, count):
             if not len(split.test):
                 continue
-            if split.training is None:
-                if needs_fitting(recipe, self.trials.samples):
-                    raise InputError(
-                        f"protocol=all fits nothing, so it cannot run {recipe['name']}; use folds, or checkpoint="
-                    )
-                yield untrained(recipe, split.test, self.scores).to(self.device), split
-                continue
-            training = (
-                split.training if people is None else with_fewer_people(split.training, people, self.questions.seed)
-            )
-            name = f"{recipe['name']}/{split.name}" if people is None and number < _LOGGED_SPLITS else None
-            yield train(recipe, training, self.scores, self.engine(name))[0].to(self.device), split
+            if split.training is not None:
+                training = split.training if people is None else _with_fewer_people(split.training, people, seed)
+                engine = self.engine(f"{name}/{split.name}" if people is None and number < _LOGGED_SPLITS else None)
+                verifier, _ = train(config, training, self.scores, engine)
+            elif needs_fitting(config, self.trials.samples):
+                raise InputError(f"protocol=all fits nothing, so it cannot run {name}; use folds, or checkpoint=")
+            else:
+                verifier = untrained(config, split.test, self.scores)
+            yield verifier.to(self.device), split
 
-    def _result(self, fitted: Iterator[tuple[Verifier, Split]]) -> Result:
-        outcomes = [judge(verifier, split, self.questions) for verifier, split in fitted]
-        if not outcomes:
-            raise InputError(f"protocol={self.protocol} leaves no pair to test; add images, or choose another protocol")
+    def _result(self, fitted: Iterator[tuple[Verifier, Split]]) -> MethodResult:
+        splits = [evaluate_split(verifier, split, self.analyses) for verifier, split in fitted]
+        if not splits:
+            raise InputError("this protocol leaves no pair to test; add images, or choose another protocol")
         people = self.trials.people
-        return Result(outcomes, self.questions, 0 if people is None else int(people.max()) + 1)
+        return MethodResult(splits, self.analyses, 0 if people is None else int(people.max()) + 1)
+
+
+def _with_fewer_people(training: Trials, count: int, seed: int) -> Trials:
+    """``training`` cut to ``count`` people, drawn first from those who have a genuine pair."""
+    people = training.known_people.unique()
+    people = people[permutation(len(people), seed)]
+    repeated = torch.isin(people, training.people_with_a_genuine_pair())
+    return training.among(torch.isin(training.known_people, torch.cat([people[repeated], people[~repeated]])[:count]))

@@ -4,14 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from qfr_torch.codes import Codes, Pairs, join, unfitted
-from qfr_torch.errors import InputError
+from qfr_torch.base.errors import InputError
 from qfr_torch.matchers.base import Matcher, row_blocks
 from qfr_torch.matchers.similarity import as_difference_product, as_entry
-from qfr_torch.moments import covariance, group_means, inverse_root, shrink
-from qfr_torch.scoring.product import product
+from qfr_torch.numerics.codes import Codes, Pairs, join
+from qfr_torch.numerics.groups import group_means
+from qfr_torch.numerics.moments import covariance, inverse_root, shrink
+from qfr_torch.numerics.product import product
+from qfr_torch.numerics.state import Stored, unfitted
 
 _SIGMAS = (1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 10.0)
+"""The choices of σ, as multiples of the data's standard deviation."""
 
 
 class RivalMatcher(Matcher):
@@ -23,14 +26,17 @@ class RivalMatcher(Matcher):
         super().__init__()
         self.training_templates = unfitted()
 
+    def stored(self) -> Stored:
+        return {"training_templates": self.training_templates}
+
     def fit(self, embeddings: Tensor, people: Tensor) -> None:
-        self.training_templates = group_means(embeddings, people)[0]
+        self.training_templates = group_means(embeddings, people).means
 
     def rivals(self, gallery: Tensor, clients: bool) -> tuple[Tensor, Tensor, Tensor]:
         """The distinct rivals (M, d), how often each stands (M,), and each entry's place (G,) among them or −1."""
         if clients and len(gallery) > 1:
             # A template enrolled twice adds nothing to its own gradient, so its copies must be left out together.
-            key = gallery.detach().double().mul(torch.arange(gallery.shape[1], device=gallery.device).add(1).sin())
+            key = gallery.detach().double() * torch.arange(1, gallery.shape[1] + 1, device=gallery.device).float().sin()
             _, places, copies = key.sum(1).unique(return_inverse=True, return_counts=True)
             if len(copies) > 1:
                 first = torch.empty_like(copies).scatter_(0, places, torch.arange(len(places), device=places.device))
@@ -73,15 +79,15 @@ class GradientDirection(RivalMatcher):
         entries = {"along": as_entry(templates), "length": as_entry(self.whiten(templates)), "rival": places}
         return entries, {"centre": centre, "rivals": rivals, "copies": copies.to(gallery)}
 
-    def encode(self, probes: Tensor, context: Codes) -> Codes:
+    def encode(self, probes: Tensor, shared: Codes) -> Codes:
         if self.sigma is None:
             raise InputError("sigma is not set: pass it, or let training choose it")
-        rivals, variance = context["rivals"], self.sigma**2
-        keys = torch.cat([rivals, variance * context["copies"].log()[:, None] - as_entry(rivals)[:, -1:] / 2], 1)
+        rivals, variance = shared["rivals"], self.sigma**2
+        keys = torch.cat([rivals, variance * shared["copies"].log()[:, None] - as_entry(rivals)[:, -1:] / 2], 1)
         transposed = rivals.T.contiguous()
         blocks = []
         for rows in row_blocks(len(probes), len(rivals)):
-            centred = self.whiten(probes[rows] - context["centre"])
+            centred = self.whiten(probes[rows] - shared["centre"])
             closeness = product(F.pad(centred, (0, 1), value=1), keys)
             highest, top = closeness.max(1, keepdim=True)
             closeness.scatter_(1, top, -torch.inf)
@@ -114,6 +120,9 @@ class GeneralisedGradientDirection(GradientDirection):
     def __init__(self, sigma: float | None = None) -> None:
         super().__init__(sigma)
         self.whitening = unfitted()
+
+    def stored(self) -> Stored:
+        return {**super().stored(), "whitening": self.whitening}
 
     def fit(self, embeddings: Tensor, people: Tensor) -> None:
         super().fit(embeddings, people)
@@ -156,8 +165,8 @@ class ApproximateGradientDirection(RivalMatcher):
         offsets = torch.linalg.vecdot(templates, directions)[:, None]
         return {"along": torch.cat([directions, -offsets], 1)}, {"centre": centre}
 
-    def encode(self, probes: Tensor, context: Codes) -> Codes:
-        return {"along": F.pad(probes - context["centre"], (0, 1), value=1)}
+    def encode(self, probes: Tensor, shared: Codes) -> Codes:
+        return {"along": F.pad(probes - shared["centre"], (0, 1), value=1)}
 
     def compare(self, pairs: Pairs) -> Tensor:
         return -pairs.dot("along").abs_()

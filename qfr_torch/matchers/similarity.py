@@ -4,14 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from qfr_torch.codes import Codes, Pairs
 from qfr_torch.matchers.base import Matcher
+from qfr_torch.numerics.codes import Codes, Pairs
+
+_CLOSE = 1e-2
+"""A squared distance under this share of the probe's squared length has lost over two of its seven digits."""
 
 
 class Cosine(Matcher):
     r"""The signed cosine, :math:`x^\top \mu / (\|x\| \|\mu\|)`."""
 
-    def encode(self, probes: Tensor, context: Codes) -> Codes:
+    def encode(self, probes: Tensor, shared: Codes) -> Codes:
         return {"unit": F.normalize(probes, eps=1e-30)}
 
     def compare(self, pairs: Pairs) -> Tensor:
@@ -26,19 +29,32 @@ class NormalisedCorrelation(Cosine):
 
 
 class Euclidean(Matcher):
-    r"""Minus the distance :math:`\|x - \mu\|` (Sadeghi and Kittler 2006, Eq. 1)."""
+    r"""Minus the distance :math:`\|x - \mu\|` (Sadeghi and Kittler 2006, Eq. 1).
+
+    A tile expands the square into a product, which cancels where two vectors are close. A CPU subtracts those few
+    pairs directly. A GPU multiplies in float64 instead, since finding them would make it wait for the host.
+    """
 
     def prepare(self, gallery: Tensor, clients: bool) -> tuple[Codes, Codes]:
-        # The square is expanded, so data far from the origin would cancel unless it is centred.
-        centre = gallery.mean(0)
-        return {"square": as_entry(gallery - centre)}, {"centre": centre}
+        centre = gallery.mean(0).to(gallery.dtype if gallery.is_cpu else torch.float64)
+        return {"square": as_entry(gallery - centre), "point": gallery}, {"centre": centre}
 
-    def encode(self, probes: Tensor, context: Codes) -> Codes:
-        centred = probes - context["centre"]
-        return {"square": as_difference_product(centred, centred)}
+    def encode(self, probes: Tensor, shared: Codes) -> Codes:
+        centred = probes - shared["centre"]
+        return {"square": as_difference_product(centred, centred), "point": probes, "size": centred.square().sum(1)}
 
     def compare(self, pairs: Pairs) -> Tensor:
-        return -pairs.dot("square").clamp_min(0).sqrt()
+        probes, gallery = pairs.probes["point"], pairs.gallery["point"]
+        if not pairs.crossed:
+            return -(probes - gallery).norm(dim=1)
+        squares = pairs.dot("square")
+        if squares.is_cpu:
+            limits = _CLOSE * pairs.probe("size")
+            rows = (squares.amin(1, keepdim=True) <= limits).nonzero()[:, 0]
+            for close in (squares[rows] <= limits[rows]).nonzero().split(4096):
+                first, second = rows[close[:, 0]], close[:, 1]
+                squares[first, second] = (probes[first] - gallery[second]).square().sum(1)
+        return -squares.clamp_min(0).sqrt().to(probes)
 
 
 def as_difference_product(first: Tensor, second: Tensor) -> Tensor:

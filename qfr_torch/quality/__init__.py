@@ -1,1 +1,6 @@
-"""Quality labels from scores, and quality features from images."""
+"""Quality features of an image, and quality labels from scores."""
+
+from qfr_torch.quality.shape import Shape
+from qfr_torch.quality.sources import Appearance, Measures, Norm, QualitySource
+
+SOURCES: dict[str, type[QualitySource]] = {"measures": Measures, "norm": Norm, "shape": Shape, "appearance": Appearance}

@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qfr_torch.errors import InputError
-from qfr_torch.moments import group_means
+from qfr_torch.base.errors import InputError
+from qfr_torch.numerics.groups import group_means, group_sums
+from qfr_torch.numerics.moments import identity
 
 MOST_IMAGES_A_PERSON = 10_000
+"""A person's normal equations are a square matrix of this side, which then takes 0.8 GB."""
 
 
 def snms_quality(scores: Any, subjects: Any) -> Tensor:
@@ -46,8 +48,8 @@ def listed_non_match(scores: Tensor, first: Tensor, second: Tensor, images: int)
     """Each image's non-match mean and deviation, from listed impostor pairs."""
     rows, scores = torch.cat([first, second]), scores.repeat(2)
     counts = rows.bincount(minlength=images)
-    mean = scores.new_zeros(images).index_add(0, rows, scores) / counts
-    return mean, (scores.new_zeros(images).index_add(0, rows, (scores - mean[rows]).square()) / (counts - 1)).sqrt()
+    mean = group_sums(scores, rows, images) / counts
+    return mean, (group_sums((scores - mean[rows]).square(), rows, images) / (counts - 1)).sqrt()
 
 
 def dot_product_non_match(vectors: Tensor, people: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,7 +74,7 @@ def separate(match_quality: Tensor, first: Tensor, second: Tensor, people: Tenso
     known = match_quality.isfinite() & (people[first] == people[second])
     rows, partners = torch.cat([first[known], second[known]]), torch.cat([second[known], first[known]])
     halves = match_quality[known].double().repeat(2) / 2
-    targets = halves.new_zeros(len(people)).index_add(0, rows, halves)
+    targets = group_sums(halves, rows, len(people))
     quality = torch.full_like(targets, torch.nan)
     paired = rows.unique()
     for group in _people_by_size(people[paired]):
@@ -87,7 +89,7 @@ def separate(match_quality: Tensor, first: Tensor, second: Tensor, people: Tenso
         links = cells.bincount(minlength=count * size * size).view(count, size, size).double() / 4
         # Missing pairs can cost the system its rank, which CUDA's lstsq does not report. A vanishing penalty on the
         # spread of a person's qualities restores it, and picks the most even of the solutions.
-        evenness = 1e-10 * (torch.eye(size).to(links) - 1 / size)
+        evenness = 1e-10 * (identity(size, links) - 1 / size)
         normal = links + torch.diag_embed(links.sum(-1)) + evenness
         quality[members] = torch.linalg.lstsq(normal, targets[members][..., None], driver="gels").solution[..., 0]
     return quality

@@ -2,10 +2,11 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from qfr_torch.codes import unfitted
-from qfr_torch.projection import PrincipalComponents
+from qfr_torch.numerics.components import PrincipalComponents
+from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.quality.sources import QualitySource
 
 
 def procrustes(shapes: Tensor, target: Tensor) -> Tensor:
@@ -16,21 +17,28 @@ def procrustes(shapes: Tensor, target: Tensor) -> Tensor:
     return F.normalize((cosine * centred + sine * quarter_turn).flatten(1)).view(shapes.shape)
 
 
-class ShapeModel(nn.Module):
-    """Generalised Procrustes alignment, then the principal components that hold ``energy`` of the variance."""
+class Shape(QualitySource):
+    """Generalised Procrustes alignment of the landmarks, then the components that hold so much of their variance."""
 
-    def __init__(self, energy: float) -> None:
+    column = "landmarks"
+
+    def __init__(self, shape_energy: float = 0.9) -> None:
         super().__init__()
         self.mean_shape = unfitted()
-        self.components = PrincipalComponents(energy)
+        self.components = PrincipalComponents(shape_energy)
 
-    def fit(self, landmarks: Tensor) -> None:
-        """Learns from ``landmarks`` (N, L, 2)."""
-        self.mean_shape = (landmarks - landmarks.mean(1, keepdim=True)).mean(0)
+    def stored(self) -> Stored:
+        return {"mean_shape": self.mean_shape, "components": self.components}
+
+    def applies(self, values: Tensor, projected: bool) -> bool:
+        """Two points have no shape: alignment leaves nothing of them."""
+        return values.shape[1] > 2
+
+    def fit(self, values: Tensor) -> None:
+        self.mean_shape = (values - values.mean(1, keepdim=True)).mean(0)
         for _ in range(5):
-            self.mean_shape = procrustes(landmarks, self.mean_shape).mean(0)
-        self.components.fit(procrustes(landmarks, self.mean_shape).flatten(1))
+            self.mean_shape = procrustes(values, self.mean_shape).mean(0)
+        self.components.fit(procrustes(values, self.mean_shape).flatten(1))
 
-    def forward(self, landmarks: Tensor) -> Tensor:
-        """The coefficients (N, k)."""
-        return self.components(procrustes(landmarks, self.mean_shape).flatten(1))
+    def forward(self, values: Tensor) -> Tensor:
+        return self.components(procrustes(values, self.mean_shape).flatten(1))

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qfr_torch.evaluation.results import Band, Result
+from qfr_torch.evaluation.results import Band, MethodResult
 from qfr_torch.report.style import canvas, legend, line_styles
 from qfr_torch.report.tables import percent
 
@@ -15,7 +15,7 @@ _DET_TICKS = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8,
 _MOST_BANDS = 5
 
 
-def det(results: Mapping[str, Result]) -> Figure:
+def det(results: Mapping[str, MethodResult]) -> Figure:
     """Detection error trade-off on normal-deviate axes, with 95% bands."""
     figure, (axes,) = canvas(width=6.4, height=4.4)
     deviate = np.vectorize(lambda rate: NormalDist().inv_cdf(min(max(rate, 1e-7), 1 - 1e-7)), otypes=[float])
@@ -39,7 +39,7 @@ def det(results: Mapping[str, Result]) -> Figure:
     return figure
 
 
-def roc(results: Mapping[str, Result]) -> Figure:
+def roc(results: Mapping[str, MethodResult]) -> Figure:
     """The whole ROC and its corner with 95% intervals, as in Fig. 4 and 6 of paper 1."""
     figure, (whole, corner) = canvas(2)
     reach = min(1.0, max(0.06, 2 * max(result.figures["eer"] for result in results.values())))
@@ -55,7 +55,7 @@ def roc(results: Mapping[str, Result]) -> Figure:
     return figure
 
 
-def quality_levels(result: Result) -> Figure | None:
+def quality_levels(result: MethodResult) -> Figure | None:
     """A ROC for each pair of quality levels, as in Fig. 5 of paper 1."""
     bands = result.level_bands()
     count = 1 + max((max(levels) for levels in bands), default=0)
@@ -70,7 +70,7 @@ def quality_levels(result: Result) -> Figure | None:
             continue
         axes.plot(band.fmr, 1 - band.fnmr)
         axes.fill_between(band.fmr, 1 - band.high, 1 - band.low, alpha=0.2, linewidth=0)
-        axes.text(0.95, 0.08, f"EER ≈ {np.interp(0, band.fmr - band.fnmr, band.fmr):.1%}", ha="right")
+        axes.text(0.95, 0.08, f"EER {band.eer:.1%}", ha="right")
     figure.supxlabel("false match rate", size="medium")
     figure.supylabel("true match rate", size="medium")
     return figure

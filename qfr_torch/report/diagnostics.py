@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from qfr_torch.evaluation.results import DISCARDED, Result
+from qfr_torch.evaluation.results import DISCARDED, MethodResult
 from qfr_torch.report.style import COLOURS, canvas, legend, line_styles
 
 _FEWEST_IN_A_BIN = 5
 
 
-def distributions(results: Mapping[str, Result]) -> Figure:
+def distributions(results: Mapping[str, MethodResult]) -> Figure:
     """Each method's genuine and impostor scores."""
     figure, panels = _panels(len(results))
     for (name, result), axes in zip(results.items(), panels, strict=True):
@@ -28,7 +28,7 @@ def distributions(results: Mapping[str, Result]) -> Figure:
     return figure
 
 
-def calibration(results: Mapping[str, Result]) -> Figure | None:
+def calibration(results: Mapping[str, MethodResult]) -> Figure | None:
     """The log-likelihood ratio that was observed among the pairs given each score."""
     if not any(result.calibrated for result in results.values()):
         return None
@@ -36,9 +36,9 @@ def calibration(results: Mapping[str, Result]) -> Figure | None:
     for (name, result), style in zip(results.items(), line_styles(results), strict=True):
         if result.calibrated:
             edges = np.arange(-12.0, 17)
-            hits, misses = (np.diff(side.below(edges)) for side in (result.genuine, result.impostor))
-            seen = np.minimum(hits, misses) >= _FEWEST_IN_A_BIN
-            observed = np.log(hits[seen] / result.genuine.total / (misses[seen] / result.impostor.total))
+            genuine, impostor = (np.diff(side.below(edges)) for side in (result.genuine, result.impostor))
+            seen = np.minimum(genuine, impostor) >= _FEWEST_IN_A_BIN
+            observed = np.log(genuine[seen] / result.genuine.total / (impostor[seen] / result.impostor.total))
             axes.plot(edges[:-1][seen] + 0.5, observed, marker="o", markersize=3, label=name, **style)
     axes.axline((0, 0), slope=1, color="0.6", linewidth=0.8, zorder=0, label="perfect")
     axes.set(xlabel="log-likelihood ratio given", ylabel="log-likelihood ratio observed")
@@ -46,7 +46,7 @@ def calibration(results: Mapping[str, Result]) -> Figure | None:
     return figure
 
 
-def discard(results: Mapping[str, Result]) -> Figure | None:
+def discard(results: Mapping[str, MethodResult]) -> Figure | None:
     """Error versus discard, for the best method and for any other that has measures to compare."""
     curves = {name: result.discard for name, result in results.items() if result.discard}
     best = sorted(curves, key=lambda name: results[name].figures["eer"])[:1]
@@ -125,7 +125,7 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
     return figure, panels[:count]
 
 
-def _edges(result: Result, bins: int) -> np.ndarray:
+def _edges(result: MethodResult, bins: int) -> np.ndarray:
     """Bins over all but the outermost half per cent of each class."""
     ends = [
         float(side.ranked(int(share * side.total)))

@@ -20,16 +20,15 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
-from qfr_torch.evaluation.outcome import Questions
-from qfr_torch.evaluation.results import Result
-from qfr_torch.files import atomic
+from qfr_torch.base.files import atomic
+from qfr_torch.data.trials import Trials
+from qfr_torch.evaluation.results import MethodResult
+from qfr_torch.evaluation.split_results import WORST_PAIRS, Analyses
 from qfr_torch.report import curves, diagnostics, tables
 from qfr_torch.report.style import STYLE
-from qfr_torch.trials import Trials
 
 _PACKAGES = ("qfr-torch", "torch", "numpy", "pytorch-lightning", "hydra-core")
 _MOST_TYPES = 10
-_PAIRS_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,9 @@ class Report:
     """
 
     content: Mapping[str, Any]
-    results: Mapping[str, Result]
+    results: Mapping[str, MethodResult]
     trials: Trials
-    questions: Questions
+    analyses: Analyses
     separated: Tensor | None
     config: str
     photos: bool
@@ -69,11 +68,11 @@ class Report:
     @property
     def levelled(self) -> str | None:
         """The method whose quality levels are drawn: paper 1's own choice if it ran, or else the best that has any."""
-        having = [name for name, result in self.results.items() if "levels" in result.drawn]
+        having = [name for name, result in self.results.items() if result.sampled.levels is not None]
         return min(having, key=lambda name: (name != "bn_discrete", self.results[name].figures["eer"]), default=None)
 
 
-def write_report(report: Report, page: Path, folder: Path, writer: SummaryWriter | None) -> None:
+def write_report(report: Report, page: Path, folder: Path, writer: SummaryWriter) -> None:
     """Draws each figure once, for ``page``, for ``writer``, and for ``folder`` as PDF and PNG."""
     images = {}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -89,7 +88,7 @@ def write_report(report: Report, page: Path, folder: Path, writer: SummaryWriter
         methods=methods,
         tables=tables,
         images=images,
-        pairs=_hardest_pairs(report) if report.photos else [],
+        pairs=_worst_pairs(report) if report.photos else [],
         versions={"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
     )
     with atomic(page) as draft:
@@ -113,7 +112,7 @@ def _figures(report: Report) -> Iterator[tuple[str, Figure | None]]:
         yield "training_people", diagnostics.training_people(report.content["eer_by_training_people"])
 
 
-def _publish(name: str, figure: Figure, folder: Path, writer: SummaryWriter | None) -> str:
+def _publish(name: str, figure: Figure, folder: Path, writer: SummaryWriter) -> str:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
@@ -123,14 +122,13 @@ def _publish(name: str, figure: Figure, folder: Path, writer: SummaryWriter | No
     png = _encoded(image, "png")
     with atomic(folder / f"{name}.png") as draft:
         draft.write_bytes(png)
-    if writer is not None:
-        writer.add_image(f"figures/{name}", np.asarray(image), dataformats="HWC")
+    writer.add_image(f"figures/{name}", np.asarray(image), dataformats="HWC")
     return _data_url(png, "png")
 
 
 def _image_types(report: Report) -> np.ndarray:
     """The groups of ``report.by``; or else the number that ends each name, as the 3 of ``01-3m``, if there are few."""
-    grouping, rows = report.questions.grouping, report.trials.rows
+    grouping, rows = report.analyses.grouping, report.trials.rows
     if grouping is not None:
         return np.array(grouping.names)[grouping.numbers(rows)]
     types = np.array(
@@ -139,10 +137,10 @@ def _image_types(report: Report) -> np.ndarray:
     return types if len(np.unique(types)) <= _MOST_TYPES else np.full(len(rows), "all")
 
 
-def _hardest_pairs(report: Report) -> list[tuple[str, float, list[str]]]:
-    hardest, shown = sorted(report.results[report.best].hardest), []
-    for label, wanted, pairs in (("same person", True, hardest), ("different people", False, hardest[::-1])):
-        for score, _, *paths in [pair for pair in pairs if pair[1] == wanted][:_PAIRS_SHOWN]:
+def _worst_pairs(report: Report) -> list[tuple[str, float, list[str]]]:
+    worst, shown = sorted(report.results[report.best].worst), []
+    for label, genuine, pairs in (("same person", True, worst), ("different people", False, worst[::-1])):
+        for score, _, paths in [pair for pair in pairs if pair.genuine == genuine][:WORST_PAIRS]:
             shown.append((label, score, [_thumbnail(str(path)) for path in paths if Path(str(path)).is_file()]))
     return shown
 

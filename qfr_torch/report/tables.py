@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from qfr_torch.evaluation.summary import rate_key
+from qfr_torch.metrics.summary import rate_key
 
 Figures = Mapping[str, Mapping[str, Any]]
 """Each method's entry in ``metrics.json``."""
@@ -59,7 +59,7 @@ def finding(methods: Figures) -> str:
     )
 
 
-def main_table(methods: Figures, fmr: float = 1e-3) -> Table:
+def main_table(methods: Figures, fmr: float) -> Table:
     """Each method's headline figures."""
     return _table(
         methods,

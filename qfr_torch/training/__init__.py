@@ -1,1 +1,1 @@
-"""Fitting a method, with Lightning."""
+"""Fitting a method, and adapting it to new cameras."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import math
 import os
+import signal
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
@@ -18,12 +20,14 @@ from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from qfr_torch.distributed import rank, world_size
-from qfr_torch.progress import progress
+from qfr_torch.base.processes import Processes
+from qfr_torch.base.progress import progress
 
 _TOLERANCE = 1e-5
 _MOST_LBFGS_ROUNDS = 20
 _VALIDATIONS = 20
+_ONE_AT_A_TIME = threading.RLock()
+"""Silencing Lightning changes settings of the whole process, which two threads would restore in the wrong order."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class LightningEngine:
 
     Attributes:
         writer: Where the curves go, under ``name``.
+        processes: Those that share each batch of :meth:`descend`.
     """
 
     seed: int = 0
@@ -39,6 +44,7 @@ class LightningEngine:
     writer: SummaryWriter | None = None
     name: str = "fit"
     validate: Callable[[], float] | None = None
+    processes: Processes = Processes()  # noqa: RUF009
 
     def watching(self, name: str, validate: Callable[[], float]) -> LightningEngine:
         return replace(self, name=f"{self.name}/{name}", validate=validate)
@@ -59,22 +65,26 @@ class LightningEngine:
         batches: Iterable[Tensor],
         optimisers: Callable[[], Any],
     ) -> None:
-        fit = Fit(self, module, lambda batch: loss(batch[..., rank() :: world_size()]), optimisers, "loss")
-        self._run(fit, batches, stochastic=True)
+        own = slice(self.processes.rank, None, self.processes.count)
+        self._run(Fit(self, module, lambda batch: loss(batch[..., own]), optimisers, "loss"), batches, stochastic=True)
 
     def _run(self, fit: Fit, batches: Iterable[Any], stochastic: bool = False) -> None:
         steps = len(batches) if isinstance(batches, Sized) else None
         fit.validate_every = max(1, (steps or 400) // _VALIDATIONS)
         placement: dict[str, Any] = {"accelerator": "cpu", "devices": 1, "plugins": LightningEnvironment()}
-        if stochastic and world_size() > 1:
+        if stochastic and self.processes.count > 1:
             local = int(os.environ["LOCAL_WORLD_SIZE"])
-            placement = {"accelerator": self.device.type, "devices": local, "num_nodes": world_size() // local}
+            placement = {"accelerator": self.device.type, "devices": local, "num_nodes": self.processes.count // local}
             placement["strategy"] = DDPStrategy(process_group_backend=torch.distributed.get_backend())
         elif stochastic and self.device.type == "cuda":
             placement |= {"accelerator": "cuda", "devices": [self.device.index or 0]}
-        with _quiet(), torch.enable_grad():
+        with _ONE_AT_A_TIME, _quiet(), torch.enable_grad():
             trainer = pl.Trainer(max_epochs=1, barebones=True, use_distributed_sampler=False, **placement)
-            trainer.fit(fit, iter(progress(batches, "training", steps)))
+            try:
+                trainer.fit(fit, iter(progress(batches, "training", steps)))
+            except SystemExit as stop:
+                # Lightning turns Ctrl-C into an exit, which is not a library's to choose.
+                raise (stop.__context__ if isinstance(stop.__context__, KeyboardInterrupt) else stop) from None
 
 
 class Fit(pl.LightningModule):
@@ -97,6 +107,12 @@ class Fit(pl.LightningModule):
         self.curve, self.tolerance = curve, tolerance
         self.automatic_optimization = optimisers is not None
         self.validate_every, self.last = 1, math.inf
+        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self) -> None:
+        """Gives SIGTERM back to the calling program. Lightning's handler would end it as if all had gone well."""
+        if threading.current_thread() is threading.main_thread() and self.on_sigterm is not None:
+            signal.signal(signal.SIGTERM, self.on_sigterm)
 
     def configure_optimizers(self) -> Any:
         return None if self.optimisers is None else self.optimisers()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import center_crop, rgb_to_grayscale
 
-from qfr_torch.samples import Samples
+from qfr_torch.data.samples import Samples
 from qfr_torch.vision import measures, registration
 from qfr_torch.vision.embedders import Embedder
 from qfr_torch.vision.faces import CROP, Face

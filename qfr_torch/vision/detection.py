@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from qfr_torch.data.paths import first_line
-from qfr_torch.errors import InputError
-from qfr_torch.files import PathLike
+from qfr_torch.base.errors import InputError, first_line
+from qfr_torch.base.files import PathLike
 from qfr_torch.vision.hub import YUNET, optional, sha256
 from qfr_torch.vision.images import AcquisitionError
 

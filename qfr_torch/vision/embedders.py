@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torchvision.transforms.v2.functional import equalize
 
-from qfr_torch.data.paths import existing, first_line
+from qfr_torch.base.errors import InputError, first_line
+from qfr_torch.base.files import existing
 from qfr_torch.data.recipe import Photos
-from qfr_torch.errors import InputError
 from qfr_torch.vision.faces import CROP
 from qfr_torch.vision.hub import SFACE
 from qfr_torch.vision.onnx_network import OnnxNetwork

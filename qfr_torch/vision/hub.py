@@ -6,9 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from qfr_torch.data.paths import existing
-from qfr_torch.errors import InputError
-from qfr_torch.files import PathLike
+from qfr_torch.base.errors import InputError
+from qfr_torch.base.files import PathLike, existing
 
 
 def optional(module: str) -> Any:

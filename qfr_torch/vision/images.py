@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from qfr_torch.data import limits
-from qfr_torch.data.paths import first_line, is_file
+from qfr_torch.base import limits
+from qfr_torch.base.errors import first_line
+from qfr_torch.base.files import is_file
 
 # Pillow knows many more, and reads some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")

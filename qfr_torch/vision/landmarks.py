@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qfr_torch.data.paths import is_file
+from qfr_torch.base.files import is_file
 from qfr_torch.vision.images import AcquisitionError
 
 POINT_COUNTS = {".asf": 58, ".pts": 68, ".pos": 2}

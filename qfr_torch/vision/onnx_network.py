@@ -8,8 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from qfr_torch.data.paths import first_line
-from qfr_torch.errors import InputError
+from qfr_torch.base.errors import InputError, first_line
 from qfr_torch.vision.faces import CROP
 from qfr_torch.vision.hub import optional, sha256
 

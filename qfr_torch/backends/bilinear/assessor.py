@@ -4,16 +4,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from qfr_torch.backends.bilinear.pairs import PairList
 from qfr_torch.backends.bilinear.projection import FARTHEST
-from qfr_torch.backends.bilinear.ridge import ridge
-from qfr_torch.codes import unfitted
-from qfr_torch.moments import Standardiser, covariance, group_means, inverse_root
+from qfr_torch.data.pairs import PairList
+from qfr_torch.numerics.groups import group_means
+from qfr_torch.numerics.moments import Standardiser, covariance, identity, inverse_root
+from qfr_torch.numerics.ridge import ridge
+from qfr_torch.numerics.state import Stored, unfitted
 
 _FAMILIAR_SHARE = 0.99
 _FADE = 1.2
 """Familiarity falls to 1/e so many radii beyond the edge. It starts gently, to spare poor images of the same kind."""
-_BLUR = 0.1
+_ADDED_VARIANCE = 0.1
 """Added to every variance, lest a slight break in the correlation of two inputs make an image strange."""
 
 
@@ -26,12 +27,21 @@ class Assessor(nn.Module):
         self.whitening, self.whitened_offset = unfitted(), unfitted()
         self.quality_weights, self.quality_offset = unfitted(), unfitted()
 
+    def stored(self) -> Stored:
+        return {
+            "standardiser": self.standardiser,
+            "whitening": self.whitening,
+            "whitened_offset": self.whitened_offset,
+            "quality_weights": self.quality_weights,
+            "quality_offset": self.quality_offset,
+        }
+
     def fit(self, descriptions: Tensor, genuine: PairList) -> Tensor:
         """Learns from ``descriptions`` (N, I) and the ``genuine`` pairs of those images; returns their inputs."""
         self.standardiser.fit(descriptions)
         self.fit_familiarity(descriptions)
         inputs, _ = self(descriptions)
-        means = group_means(genuine.scores.repeat_interleave(2)[:, None], genuine.rows.flatten())[0]
+        means = group_means(genuine.scores.repeat_interleave(2)[:, None], genuine.rows.flatten()).means
         powers = _powers(inputs[genuine.rows.unique()])
         self.quality_weights = ridge(powers - powers.mean(0), means - means.mean(), len(means) - 1).T
         self.quality_offset = means.mean() - self.quality_weights @ powers.mean(0)
@@ -41,7 +51,11 @@ class Assessor(nn.Module):
         """Sets the ellipsoid that holds 99% of ``descriptions``."""
         standard = self.standardiser(descriptions)
         size, centre = standard.shape[1], standard.mean(0)
-        whitening = inverse_root(covariance(standard) + _BLUR * torch.eye(size)) if size else torch.eye(0)
+        whitening = (
+            inverse_root(covariance(standard) + _ADDED_VARIANCE * identity(size, standard))
+            if size
+            else identity(0, standard)
+        )
         radius = ((standard - centre) @ whitening).norm(dim=1).quantile(_FAMILIAR_SHARE).clamp_min(1)
         self.whitening, self.whitened_offset = whitening / radius, -whitening @ centre / radius
 

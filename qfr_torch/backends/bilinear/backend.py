@@ -1,22 +1,23 @@
-"""The bilinear back end, as it scores."""
+"""The bilinear back end."""
 
-import torch
-import torch.nn.functional as F
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend, Context, required
-from qfr_torch.backends.bilinear.assessor import Assessor
-from qfr_torch.backends.bilinear.caution import Fallback
+from qfr_torch.backends.bilinear.adaptation import guess_people, has_drifted, reproject
+from qfr_torch.backends.bilinear.encoder import BilinearEncoder
 from qfr_torch.backends.bilinear.fitting import cross_fit
-from qfr_torch.backends.bilinear.network import Network, with_side
-from qfr_torch.backends.bilinear.pooling import as_templates, pool
-from qfr_torch.backends.bilinear.projection import IdentityProjection
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.evidence import Evidence
-from qfr_torch.codes import Codes, Pairs, Side, unfitted
-from qfr_torch.errors import InputError
-from qfr_torch.moments import Standardiser
-from qfr_torch.templates import Templates
+from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.base.errors import InputError
+from qfr_torch.data.templates import Templates
+from qfr_torch.metrics.summary import DEFAULT_FMR
+from qfr_torch.numerics.codes import Codes, Pairs, Side
+from qfr_torch.numerics.state import Stored
 
 
 class Bilinear(Backend):
@@ -40,18 +41,15 @@ class Bilinear(Backend):
     calibrates_itself = True
     most_parts = 3
 
-    def __init__(self, context: Context, fmr: float = 1e-3, weight_decay: float = 0.2, steps: int = 400) -> None:
+    def __init__(self, context: Context, fmr: float = DEFAULT_FMR, weight_decay: float = 0.2, steps: int = 400) -> None:
         super().__init__(context)
-        if not 0 < fmr < 1:
-            raise InputError(f"fmr is a fraction between 0 and 1, such as 1e-3, not {fmr}")
-        if not weight_decay >= 0 or not isinstance(steps, int) or steps < 1:
-            raise InputError(
-                f"weight_decay is 0 or more and steps a whole number from 1, not {weight_decay} and {steps}"
-            )
+        if not weight_decay >= 0 or steps < 1:
+            raise InputError(f"weight_decay is 0 or more and steps 1 or more, not {weight_decay} and {steps}")
         self.fmr, self.weight_decay, self.steps = fmr, weight_decay, steps
-        self.projection, self.score_scale = IdentityProjection(), Standardiser()
-        self.assessor, self.network, self.fallback = Assessor(), Network(), Fallback()
-        self.reliance = unfitted()
+        self.encoder = BilinearEncoder(context)
+
+    def stored(self) -> Stored:
+        return {"encoder": self.encoder}
 
     @property
     def inner_product(self) -> bool:
@@ -61,54 +59,45 @@ class Bilinear(Backend):
     def pools(self) -> bool:
         return self.context.cosine
 
-    def cross_fit(self, evidence: Evidence, parts: Tensor, engine: Engine) -> list[Backend]:
-        return [*cross_fit(self, evidence, parts, engine)]
+    @property
+    def adapts(self) -> bool:
+        return self.context.cosine
+
+    def cross_fit(self, data: TrainingData, parts: Tensor, engine: Engine) -> Sequence[Backend]:
+        options = self.fmr, self.weight_decay, self.steps
+        self.encoder, held_out = cross_fit(self.context, data, parts, engine, *options)
+        return [self._with(encoder) for encoder in held_out]
 
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
-        units, directions, descriptions = self._project(embeddings, features)
-        inputs, familiarity = self.assessor(descriptions)
-        return self._codes(units, directions, as_templates(inputs), familiarity * self.reliance, side)
+        return self.encoder(embeddings, features, side)
 
     def pool(self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side) -> Codes:
-        units, directions, descriptions = self._project(embeddings, features)
-        inputs, familiarity = self.assessor(descriptions)
-        about = inputs, familiarity * self.reliance, self.assessor.quality(inputs), templates
-        return self._codes(pool(units, *about).directions, *pool(directions, *about), side)
+        return self.encoder.pool(embeddings, features, templates, side)
 
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
         if self.context.cosine:
             return pairs.dot("vector")
-        return pairs.dot("vector").addcmul_(self.standardise(scores[0]) * pairs.probe("slope"), pairs.entry("slope"))
+        standard = self.encoder.standardise(scores[0])
+        return pairs.dot("vector").addcmul_(standard * pairs.probe("slope"), pairs.entry("slope"))
 
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
-        return self.assessor.quality(self.assessor(self.describe(embeddings, features))[0])
+        return self.encoder.assessor.quality(self.encoder.assess(embeddings, features)[0])
 
     def trust(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
-        return self.assessor(self.describe(embeddings, features))[1][:, 0]
+        return self.encoder.assess(embeddings, features)[1][:, 0]
 
-    def describe(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
-        """The features of N images beside the traits of their embeddings."""
-        return self._project(embeddings, features)[2]
+    def has_drifted(self, embeddings: Tensor | None, features: Tensor) -> bool:
+        return has_drifted(self.encoder, required(embeddings), features)
 
-    def standardise(self, scores: Tensor) -> Tensor:
-        """Another matcher's ``scores``, of any precision, in deviations of its impostor scores."""
-        return self.score_scale(scores).to(self.score_scale.gain)
+    def adapted(
+        self, embeddings: Tensor | None, features: Tensor, people: Tensor | None, parts: Tensor, ignored: list[int]
+    ) -> tuple[Backend, Sequence[Backend]]:
+        images = required(embeddings), features
+        people = guess_people(self.encoder, *images, parts, ignored) if people is None else people
+        encoder, held_out = reproject(self.encoder, *images, people, parts, ignored)
+        return self._with(encoder), [self._with(each) for each in held_out]
 
-    def _project(self, embeddings: Tensor | None, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each image's unit embedding, direction and description. Behind another matcher the first two are just 1."""
-        if not self.context.cosine:
-            ones = features.new_ones(features.shape[0], 1)
-            return ones, ones, features
-        units = F.normalize(required(embeddings))
-        directions, traits = self.projection(units, features)
-        return units, directions, torch.cat([features, traits], 1)
-
-    def _codes(self, units: Tensor, directions: Tensor, inputs: Tensor, trust: Tensor, side: Side) -> Codes:
-        terms = self.network(with_side(inputs, side, self.context.sided))
-        raw, raw_bias = self.fallback(units)
-        scaled = (raw * (1 - trust)).addcmul_(directions, terms[:, :1].exp() * trust)
-        bias, interaction, one = raw_bias.lerp(terms[:, 1:2], trust), terms[:, 2:] * trust, torch.ones_like(trust)
-        tail = [bias, one, interaction] if side == "probe" else [one, bias, interaction * self.network.signs]
-        if self.context.cosine:
-            return {"vector": torch.cat([scaled, *tail], 1)}
-        return {"vector": torch.cat(tail, 1), "slope": scaled[:, 0]}
+    def _with(self, encoder: BilinearEncoder) -> Bilinear:
+        copy = deepcopy(self)
+        copy.encoder = encoder
+        return copy

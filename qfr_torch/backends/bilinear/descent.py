@@ -5,33 +5,37 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
-from qfr_torch.backends.bilinear.caution import line_of
-from qfr_torch.backends.bilinear.network import Ensemble, Line, ratios, with_side
+from qfr_torch.backends.bilinear.fallback import calibration_of
 from qfr_torch.backends.bilinear.objective import cost
-from qfr_torch.backends.bilinear.pairs import PairList, chances
+from qfr_torch.backends.bilinear.sampling import draw_rates
+from qfr_torch.backends.bilinear.terms import Ensemble, ratios, with_side
 from qfr_torch.backends.engine import Engine
-from qfr_torch.codes import SIDES
-from qfr_torch.evaluation.metrics import eer
+from qfr_torch.data.pairs import PairList
+from qfr_torch.metrics.calibration import AffineMap
+from qfr_torch.metrics.rates import eer
+from qfr_torch.numerics.codes import SIDES
 
 _BATCH = 512
 _LEARNING_RATE = 0.01
 
 
 @dataclass(frozen=True)
-class Syllabus:
-    """What the ensemble learns from.
+class PairSampler:
+    """Draws the ensemble's batches from lists of pairs among R images and templates.
 
     Attributes:
-        inputs, parts: (R, I) and (R,), of R images and templates.
-        lessons: Lists of pairs of those rows, each with its share of a batch.
+        inputs: (R, I) the networks' inputs.
+        parts: (R,) the part of the people that each row is in. Member m never learns from part m.
+        sided: Whether probes and gallery entries are different kinds of image.
+        lists: Pairs of those rows, each list with its share of a batch.
     """
 
     inputs: Tensor
     parts: Tensor
     sided: bool
-    lessons: list[tuple[PairList, float]]
+    lists: list[tuple[PairList, float]]
 
     @cached_property
     def sides(self) -> Tensor:
@@ -46,35 +50,41 @@ class Syllabus:
         probes, gallery = (side[self.parts[rows], rows] for side, rows in zip(terms, pairs.rows.T, strict=True))
         return ratios(pairs.scores, probes, gallery, ensemble.signs.cpu())
 
-    def draw(self, steps: int, line: Line, fmr: float) -> tuple[PairList, Tensor]:
+    def draw(self, steps: int, calibration: AffineMap, fmr: float, generator: Generator) -> tuple[PairList, Tensor]:
         """The pairs of every batch and their weights, by member, then by place in the batch, then by step."""
         drawn, weights = [], []
-        favours = [chances(pairs, line, fmr) for pairs, _ in self.lessons]
+        all_rates = [draw_rates(pairs, calibration, fmr) for pairs, _ in self.lists]
         for member in range(int(self.parts.max()) + 1):
-            for (pairs, share), favour in zip(self.lessons, favours, strict=True):
-                allowed, count = (self.parts[pairs.rows] != member).all(1), round(share * _BATCH / 2) * steps
+            for (pairs, share), rates in zip(self.lists, all_rates, strict=True):
+                allowed = (self.parts[pairs.probes] != member) & (self.parts[pairs.gallery] != member)
                 for kind in (pairs.genuine, ~pairs.genuine):
                     # A short trial list may leave a member no pair of one class; its own part's then stand in.
                     choices = (allowed & kind if (allowed & kind).any() else kind).nonzero()[:, 0]
-                    # torch.multinomial refuses more than 2²⁴ categories.
-                    ladder = favour[choices].double().cumsum(0)
-                    chosen = choices[torch.searchsorted(ladder, torch.rand(count).double() * ladder[-1])]
-                    drawn.append(pairs.pick(chosen))
-                    weights.append(favour[choices].mean() / favour[chosen])
+                    chosen = choices[_multinomial(rates[choices], round(share * _BATCH / 2) * steps, generator)]
+                    drawn.append(pairs[chosen])
+                    weights.append(rates[choices].mean() / rates[chosen])
         return PairList.join(drawn), torch.cat(weights)
 
 
 def train_ensemble(
-    syllabus: Syllabus, held_out: PairList, engine: Engine, *, fmr: float, decay: float, steps: int
+    sampler: PairSampler,
+    held_out: PairList,
+    engine: Engine,
+    generator: Generator,
+    *,
+    fmr: float,
+    decay: float,
+    steps: int,
 ) -> Ensemble:
-    """Trains from the calibration of the pairs ``held_out``, whose EER it logs on the way."""
-    members, line = int(syllabus.parts.max()) + 1, line_of(held_out)
-    ensemble = Ensemble(members, syllabus.sides.shape[2], line)
-    drawn, weights = syllabus.draw(steps, line, fmr)
+    """Trains by Adam, starting from the calibration of the pairs ``held_out``, whose EER it logs on the way."""
+    members, calibration = int(sampler.parts.max()) + 1, calibration_of(held_out)
+    ensemble = Ensemble(members, sampler.sides.shape[2], calibration, generator)
+    drawn, weights = sampler.draw(steps, calibration, fmr, generator)
     rows, scores, genuine, weights, inputs = (
-        values.to(engine.device) for values in (*drawn, weights, syllabus.sides.flatten(0, 1))
+        values.to(engine.device)
+        for values in (drawn.rows, drawn.scores, drawn.genuine, weights, sampler.sides.flatten(0, 1))
     )
-    rows[:, 1] += len(syllabus.inputs)
+    rows[:, 1] += len(sampler.inputs)
 
     def loss(batch: Tensor) -> Tensor:
         both = inputs.index_select(0, rows[batch].mT.flatten()).unflatten(0, (members, -1))
@@ -88,9 +98,14 @@ def train_ensemble(
         return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def validate() -> float:
-        found = syllabus.held_out_ratios(ensemble, held_out)
-        return eer(found[held_out.genuine], found[~held_out.genuine])
+        return eer(*held_out.scored(sampler.held_out_ratios(ensemble, held_out)).classes)
 
     batches = torch.arange(len(rows)).view(members, -1, steps).permute(2, 0, 1)
     engine.watching("networks", validate).descend(ensemble, loss, list(batches), optimisers)
     return ensemble
+
+
+def _multinomial(weights: Tensor, count: int, generator: Generator) -> Tensor:
+    """``count`` draws with replacement. ``torch.multinomial`` refuses more than 2²⁴ ``weights``."""
+    cumulative, uniform = weights.double().cumsum(0), torch.rand(count, generator=generator, dtype=torch.float32)
+    return torch.searchsorted(cumulative, uniform.double() * cumulative[-1])

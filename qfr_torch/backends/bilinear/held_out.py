@@ -8,11 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from qfr_torch.backends.base import required
-from qfr_torch.backends.bilinear.caution import line_of
-from qfr_torch.backends.bilinear.pairs import PairList, cosines
+from qfr_torch.backends.bilinear.fallback import calibration_of
 from qfr_torch.backends.bilinear.projection import IdentityProjection, Variation
-from qfr_torch.backends.evidence import Evidence
-from qfr_torch.evaluation.metrics import cllr
+from qfr_torch.backends.bilinear.sampling import cosines
+from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.data.pairs import PairList
+from qfr_torch.metrics.rates import cllr
 
 _SHRINKAGES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
 _MOST_PAIRS = 12_000
@@ -23,7 +24,7 @@ def leaving_out(parts: Tensor) -> list[Tensor]:
     return [parts != part for part in range(int(parts.max()) + 2)]
 
 
-def fit_projections(inside: Evidence, parts: Tensor) -> tuple[IdentityProjection, list[IdentityProjection]]:
+def fit_projections(inside: TrainingData, parts: Tensor) -> tuple[IdentityProjection, list[IdentityProjection]]:
     """The projection of all the images, and one without each part, at the shrinkage that suits the pairs ``inside``."""
     units, features, people = F.normalize(required(inside.embeddings)), inside.features, inside.people
     masks = leaving_out(parts)
@@ -32,7 +33,7 @@ def fit_projections(inside: Evidence, parts: Tensor) -> tuple[IdentityProjection
     projections = [IdentityProjection() for _ in masks]
     for projection, variation, mask in zip(projections, variations, masks, strict=True):
         directions = projection.fit(variation, shrinkage, units[mask], features[mask])
-        projection.fit_gauges(units[mask], directions, people[mask])
+        projection.fit_trait_axes(units[mask], directions, people[mask])
     return projections[-1], projections[:-1]
 
 
@@ -46,27 +47,27 @@ def project_held_out(
     return directions, torch.cat([features, traits], 1)
 
 
-def _choose_shrinkage(variations: list[Variation], inside: Evidence, parts: Tensor) -> float:
+def _choose_shrinkage(variations: list[Variation], inside: TrainingData, parts: Tensor) -> float:
     """Walks from the middle of the choices for as long as the Cllr of the held-out cosines falls."""
-    paired = torch.isin(torch.arange(len(parts)), torch.cat([inside.probes, inside.gallery]))
+    paired = torch.isin(torch.arange(len(parts)), inside.pairs.rows)
     held = [inside.among(paired & (parts == part)) for part in range(len(variations))]
     residuals = [
         variation.residuals(required(own.embeddings), own.features)
         for variation, own in zip(variations, held, strict=True)
     ]
-    pairs = PairList.join([PairList.of(own) for own in held])
+    pairs = PairList.join([own.pairs for own in held])
 
     @cache
     def cost_at(choice: int) -> float:
         scores = torch.cat(
             [
-                cosines(F.normalize(values @ variation.factor(_SHRINKAGES[choice]).T), own.probes, own.gallery)
+                cosines(
+                    F.normalize(values @ variation.factor(_SHRINKAGES[choice]).T), own.pairs.probes, own.pairs.gallery
+                )
                 for variation, values, own in zip(variations, residuals, held, strict=True)
             ]
         )
-        projected = pairs._replace(scores=scores)
-        ratios = projected.mapped(line_of(projected)).scores
-        return cllr(ratios[pairs.genuine], ratios[~pairs.genuine])
+        return cllr(*pairs.scored(calibration_of(pairs.scored(scores))(scores)).classes)
 
     choice = len(_SHRINKAGES) // 2
     for step in (1, -1):

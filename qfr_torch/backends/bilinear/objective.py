@@ -20,10 +20,10 @@ def cost(ratios: Tensor, genuine: Tensor, fmr: float) -> Tensor:
 
     Both are proper scoring rules, so the ratios stay calibrated. For ratios of zero, the two classes' means sum to one.
     """
-    total, signs = torch.zeros_like(ratios), torch.where(genuine, -1.0, 1.0)
+    total, signs = torch.zeros_like(ratios), 1 - 2 * genuine.to(ratios)
     for log_odds, share in zip(priors_for(fmr), _SHARES, strict=True):
         prior = 1 / (1 + math.exp(-log_odds))
         entropy = -prior * math.log(prior) - (1 - prior) * math.log1p(-prior)
-        weights = torch.where(genuine, prior, 1 - prior) * (share / entropy)
+        weights = torch.where(genuine, ratios.new_full((), prior), 1 - prior) * (share / entropy)
         total = total + weights * F.softplus(signs * (ratios + log_odds))
     return total

@@ -8,18 +8,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from qfr_torch.backends.bilinear.ridge import ridge
-from qfr_torch.codes import unfitted
-from qfr_torch.moments import Standardiser, discriminant_axes, group_means, shrink, within_between
-from qfr_torch.scoring.product import product
+from qfr_torch.numerics.groups import group_means
+from qfr_torch.numerics.moments import Standardiser, discriminant_axes, plda_weights, shrink, within_between
+from qfr_torch.numerics.product import product
+from qfr_torch.numerics.ridge import ridge
+from qfr_torch.numerics.state import Stored, unfitted
 
 FARTHEST = 4.0
 """No fitted function is extrapolated beyond so many deviations of its input."""
 _RANDOM_UNITS = 32
 _COHORT_AXES = 64
+"""So many leading axes of the training directions estimate the variance of an image's impostor cosines."""
 _LEAST_BETWEEN_SHRINKAGE = 0.5
 """People are far fewer than images, so their covariance is always the less certain of the two."""
 _LEAST_RATIO = 1e-3
+"""Of the variance between people to that within, so that no axis is lost altogether."""
 
 
 class Expansion(nn.Module):
@@ -30,12 +33,17 @@ class Expansion(nn.Module):
         self.standardiser = Standardiser()
         self.mixing, self.offsets = unfitted(), unfitted()
 
+    def stored(self) -> Stored:
+        return {"standardiser": self.standardiser, "mixing": self.mixing, "offsets": self.offsets}
+
     def fit(self, features: Tensor) -> None:
         """Draws the units, which are the same for any data with as many ``features`` (N, F)."""
         generator, count = torch.Generator().manual_seed(0), features.shape[1]
         self.standardiser.fit(features)
-        self.mixing = torch.randn(_RANDOM_UNITS, count, generator=generator) * 1.5 / max(count, 1) ** 0.5
-        self.offsets = torch.randn(_RANDOM_UNITS, generator=generator) * 0.7
+        self.mixing = (
+            torch.randn(_RANDOM_UNITS, count, generator=generator, dtype=torch.float32) * 1.5 / max(count, 1) ** 0.5
+        )
+        self.offsets = torch.randn(_RANDOM_UNITS, generator=generator, dtype=torch.float32) * 0.7
 
     def forward(self, features: Tensor) -> Tensor:
         """Expands ``features`` (N, F) to (N, F + 32)."""
@@ -65,8 +73,9 @@ class Variation:
         expansion.fit(features)
         expanded = expansion(features)
         means, sizes, places = group_means(units, people)
-        changes = expanded - group_means(expanded, people)[0][places]
+        changes = expanded - group_means(expanded, people).means[places]
         nuisance = ridge(changes, units - means[places], len(units) - len(means)).T
+        sizes = sizes.to(units)
         # The mean of a few people is mostly those people; James and Stein's factor keeps the part that is not.
         mean = units.mean(0)
         noise = (means - mean).square().sum() / max(len(means) - 1, 1) * (sizes / len(units)).square().sum()
@@ -80,12 +89,11 @@ class Variation:
         return units - F.linear(self.expansion(features), self.nuisance, self.mean)
 
     def factor(self, shrinkage: float) -> Tensor:
-        r"""Axes (d, d), as rows, that whiten ``within`` and have PLDA's weights :math:`\sqrt{\psi / (1 + 2\psi)}`."""
+        """Axes (d, d), as rows, that whiten ``within`` and have PLDA's weights, with both covariances shrunk."""
         ratios, axes = discriminant_axes(
             shrink(self.within, shrinkage), shrink(self.between, max(shrinkage, _LEAST_BETWEEN_SHRINKAGE))
         )
-        ratios = ratios.clamp_min(_LEAST_RATIO)
-        weighted = axes * (ratios / (1 + 2 * ratios)).sqrt()
+        weighted = axes * plda_weights(ratios.clamp_min(_LEAST_RATIO))
         return (weighted / weighted.square().mean().sqrt() / len(axes) ** 0.5).T.float()
 
 
@@ -96,18 +104,29 @@ class IdentityProjection(nn.Module):
     blended with the embedding itself.
 
     An image's six traits are the logarithms of its projected length and of the variance of its impostor cosines; the
-    cosine between its direction and its embedding; and the embedding's position along three ``gauges``: the mean, and
-    the two directions that best predict an image's genuine cosines, across people and within one.
+    cosine between its direction and its embedding; and the embedding's position along three ``trait_axes``: the mean,
+    and the two directions that best predict an image's genuine cosines, across people and within one.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.expansion = Expansion()
         self.weight, self.nuisance, self.offset, self.cohort_floor = unfitted(), unfitted(), unfitted(), unfitted()
-        self.gauges, self.gauge_offsets = unfitted(), unfitted()
+        self.trait_axes, self.trait_offsets = unfitted(), unfitted()
+
+    def stored(self) -> Stored:
+        return {
+            "expansion": self.expansion,
+            "weight": self.weight,
+            "nuisance": self.nuisance,
+            "offset": self.offset,
+            "cohort_floor": self.cohort_floor,
+            "trait_axes": self.trait_axes,
+            "trait_offsets": self.trait_offsets,
+        }
 
     def fit(self, variation: Variation, shrinkage: float, units: Tensor, features: Tensor) -> Tensor:
-        """Sets all but the gauges, and returns the directions (N, d) of the training images."""
+        """Sets all but the trait axes, and returns the directions (N, d) of the training images."""
         _, scales, axes = torch.linalg.svd(variation.factor(shrinkage))
         root = axes.T * scales @ axes
         directions = F.normalize(product(variation.residuals(units, features), root))
@@ -120,19 +139,19 @@ class IdentityProjection(nn.Module):
         self.nuisance, self.offset = self.weight @ variation.nuisance, self.weight @ variation.mean
         return directions
 
-    def fit_gauges(self, units: Tensor, directions: Tensor, people: Tensor) -> None:
-        """Sets the gauges from the training images' ``units`` and ``directions`` (N, d)."""
+    def fit_trait_axes(self, units: Tensor, directions: Tensor, people: Tensor) -> None:
+        """Sets the trait axes from the training images' ``units`` and ``directions`` (N, d)."""
         means, sizes, places = group_means(directions, people)
         mated = sizes[places] > 1
         cosines = ((directions * means[places]).sum(1) * sizes[places] - 1)[mated] / (sizes[places][mated] - 1)
         own, _, places = group_means(cosines[:, None], people[mated])
         targets = torch.stack([cosines - cosines.mean(), cosines - own[places, 0]], 1)
-        gauges = ridge(units[mated] - units[mated].mean(0), targets, len(targets) - 1)
-        gauges = torch.cat([units.mean(0, keepdim=True), gauges.T])
-        # Projections fitted on different people must give readings on one scale.
-        readings = Standardiser()
-        readings.fit(units @ gauges.T)
-        self.gauges, self.gauge_offsets = gauges * readings.gain[:, None], -readings.centre * readings.gain
+        predictors = ridge(units[mated] - units[mated].mean(0), targets, len(targets) - 1)
+        axes = torch.cat([units.mean(0, keepdim=True), predictors.T])
+        # Projections fitted on different people must give positions on one scale.
+        positions = Standardiser()
+        positions.fit(units @ axes.T)
+        self.trait_axes, self.trait_offsets = axes * positions.gain[:, None], -positions.centre * positions.gain
 
     def forward(self, units: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         """The unit directions (N, d) and the traits (N, 6) of ``units`` (N, d)."""
@@ -141,5 +160,5 @@ class IdentityProjection(nn.Module):
         lengths = projected[:, :size].norm(dim=1, keepdim=True).clamp_min(1e-12)
         projected = projected / lengths
         directions, variances = projected[:, :size], projected[:, size:].square().sum(1, True) + self.cohort_floor
-        agreements, readings = (directions * units).sum(1, True), F.linear(units, self.gauges, self.gauge_offsets)
-        return directions, torch.cat([lengths.log(), variances.log(), agreements, readings], 1)
+        agreements, positions = (directions * units).sum(1, True), F.linear(units, self.trait_axes, self.trait_offsets)
+        return directions, torch.cat([lengths.log(), variances.log(), agreements, positions], 1)

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files, limits, progress bars and process groups."""

@@ -1,0 +1,20 @@
+"""Saving a model, and telling the user what it gained."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qfr_torch.commands.job import Job
+from qfr_torch.commands.options import Options
+from qfr_torch.model.verifier import Verifier
+from qfr_torch.report.tables import as_text, finding, main_table
+
+
+def save_model(job: Job[Options], verifier: Verifier, more: Mapping[str, Any] | None = None) -> None:
+    """Writes ``model.pt``, and ``metrics.json`` with any ``more``. A model that is there is kept under another name."""
+    verifier.save(job.results.draft("model.pt"))
+    job.write_metrics({"methods": {}} | verifier.held_out | dict(more or {}))
+    if kept := job.results.keep_model():
+        job.say(f"{kept.parent} held a model already, which is kept as {kept.name}.")
+    if methods := verifier.held_out.get("methods"):
+        table = as_text(main_table(methods, verifier.method.fmr))
+        job.say("\n".join(["", "On people held out inside training:", table, "", finding(methods)]))

@@ -1,0 +1,42 @@
+"""Protocols: which people train, which set the threshold, and which test."""
+
+import numpy as np
+
+from qfr_torch.data.samples import Samples
+from qfr_torch.evaluation.protocols.banca import (
+    Grand,
+    MatchedAdverse,
+    MatchedControlled,
+    MatchedDegraded,
+    Pooled,
+    UnmatchedAdverse,
+    UnmatchedDegraded,
+    is_banca,
+)
+from qfr_torch.evaluation.protocols.base import Protocol
+from qfr_torch.evaluation.protocols.folds import AllTrials, Folds, LeaveOnePersonOut
+from qfr_torch.evaluation.protocols.groups import Groups
+
+PROTOCOLS: dict[str, type[Protocol]] = {
+    "folds": Folds,
+    "loso": LeaveOnePersonOut,
+    "groups": Groups,
+    "all": AllTrials,
+    "banca_mc": MatchedControlled,
+    "banca_md": MatchedDegraded,
+    "banca_ma": MatchedAdverse,
+    "banca_ud": UnmatchedDegraded,
+    "banca_ua": UnmatchedAdverse,
+    "banca_p": Pooled,
+    "banca_g": Grand,
+}
+
+
+def suitable_protocol(samples: Samples | None, listed: bool, fitted: bool) -> str:
+    """The protocol for ``samples``, given whether there is a trial list and whether any method must be ``fitted``."""
+    if not fitted and (samples is None or listed or samples.subjects is None):
+        return "all"
+    if is_banca(samples) and not listed:
+        return "banca_p"
+    grouped = samples is not None and samples.groups is not None and np.isin(["g1", "g2"], samples.groups).all()
+    return "groups" if grouped else "folds"

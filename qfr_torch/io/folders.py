@@ -1,0 +1,80 @@
+"""What the folders and file names of photos say: each photo's name, and whom it shows."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from qfr_torch.base.errors import InputError
+from qfr_torch.data.names import PHOTO_SUFFIXES
+from qfr_torch.data.samples import Samples
+
+_BANCA = re.compile(r"(?P<real>\d+)_[fm]_(?P<group>g1|g2|wm)_s(?P<session>\d+)_(?P<claimed>\d+)_[a-z]+_\d+")
+_FLAT = re.compile(r"(.+)[-_][^-_]*")
+
+
+def list_photos(source: Path) -> Samples:
+    """The photos under a folder in the order of their names, or one photo, with each one's file in ``path``."""
+    if not source.is_dir():
+        return Samples(names=photo_names([PurePosixPath(source.name)]), extra={"path": [str(source)]})
+    files = sorted(PurePosixPath(path.relative_to(source).as_posix()) for path in _walk(source))
+    if not files:
+        raise InputError(f"{source} holds no photos; name a folder with {', '.join(PHOTO_SUFFIXES[:5])} or like files")
+    listing = Samples(names=photo_names(files), extra={"path": [str(source / file) for file in files]})
+    return with_people(listing, files)
+
+
+def photo_names(files: Sequence[PurePosixPath]) -> list[str]:
+    """The paths without their extensions, but for those that differ in nothing else."""
+    stems = [str(file).removesuffix(file.suffix) for file in files]
+    counts = Counter(stems)
+    return [_printable(stem if counts[stem] == 1 else str(file)) for stem, file in zip(stems, files, strict=True)]
+
+
+def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
+    """``listing`` with ``subjects`` if most ``files`` tell their person, and with all that BANCA's names tell."""
+    banca = [match for file in files if (match := _BANCA.fullmatch(file.stem))]
+    if len(banca) == len(files):
+        extra = {"session": [int(name["session"]) for name in banca], "claimed": [name["claimed"] for name in banca]}
+        return listing.replace(
+            subjects=[name["real"] for name in banca],
+            groups=[name["group"].replace("wm", "world") for name in banca],
+            extra=listing.extra | extra,
+        )
+    folders = {file.parent.parts for file in files}
+    shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
+    people = [_person(file.parts[shared:]) for file in files]
+    # One folder is one person, unless its files' names tell of enough people to train on.
+    if shared and all(len(file.parts) == shared + 1 for file in files) and len(set(people)) < 4:
+        people = [_person(file.parts[shared - 1 :]) for file in files]
+    return listing.replace(subjects=people) if 2 * people.count("") < len(people) else listing
+
+
+def _person(parts: tuple[str, ...]) -> str:
+    if len(parts) > 1:
+        return _printable(parts[0])
+    match = _FLAT.fullmatch(PurePosixPath(*parts).stem)
+    return _printable(match[1]) if match else ""
+
+
+def _printable(name: str) -> str:
+    """A file's name may hold bytes that are not text, which no table can store."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Follows links, as data sets are often put together from them, but never in a circle."""
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        with os.scandir(folder) as scan:
+            entries = [(Path(entry), entry.is_dir()) for entry in scan if not entry.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be listed ({error.strerror}); mend that, or move it away") from error
+    for path, is_folder in entries:
+        if is_folder:
+            yield from _walk(path, (*above, real))
+        elif path.suffix.lower() in PHOTO_SUFFIXES:
+            yield path

@@ -1,0 +1,64 @@
+"""Confidence intervals that resample people, since pairs that share a person are not independent."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qfr_torch.metrics.distribution import Distribution, tail_ranks
+from qfr_torch.metrics.rates import eer, fnmr_curve
+
+REPLICATES = 200
+_DETAIL = 5000
+"""So many of each class's worst scores are resampled singly; see :func:`tail_ranks`."""
+
+
+class Replicates(NamedTuple):
+    """The EER (R,), and the FNMR (R, F) at some false match rates, in each resampling; first, without resampling."""
+
+    eer: np.ndarray
+    fnmr: np.ndarray
+
+
+def resample(
+    scores: np.ndarray, genuine: np.ndarray, weights: np.ndarray, people: np.ndarray, rates: np.ndarray, count: int
+) -> Replicates:
+    """The subsets bootstrap: a genuine pair counts as often as its person is drawn, an impostor pair as the product.
+
+    The draws depend only on ``count``, so that the replicates of two methods are paired.
+
+    Args:
+        scores, genuine, weights: (T,) for each pair.
+        people: (T, 2) each side's person, from 0 to ``count``; or −1 where nobody is named, and pairs are resampled.
+        rates: (F,) false match rates.
+    """
+    # Errors come from low genuine and high impostor scores, so those are kept singly and the rest merged.
+    mated, mated_weights = _condense(np.flatnonzero(genuine), scores, weights)
+    strangers, stranger_weights = (each[::-1] for each in _condense(np.flatnonzero(~genuine), -scores, weights))
+    genuine_scores, impostor_scores = Distribution(scores[mated]), Distribution(scores[strangers])
+    owners, (first, second) = people[mated, 0], people[strangers].T
+    generator = np.random.default_rng(0)
+    found = Replicates(np.full(REPLICATES + 1, np.nan), np.full((REPLICATES + 1, len(rates)), np.nan))
+    for replicate in range(REPLICATES + 1):
+        drawn = mated_weights, stranger_weights
+        if replicate and count:
+            times = np.bincount(generator.integers(count, size=count), minlength=count).astype(float)
+            drawn = mated_weights * times[owners], stranger_weights * times[first] * times[second]
+        elif replicate:
+            mated_times, stranger_times = generator.poisson(size=len(mated)), generator.poisson(size=len(strangers))
+            drawn = mated_weights * mated_times, stranger_weights * stranger_times[::-1]
+        classes = genuine_scores.recounted(drawn[0]), impostor_scores.recounted(drawn[1])
+        if all(each.total for each in classes):
+            found.eer[replicate], found.fnmr[replicate] = eer(*classes), fnmr_curve(*classes, rates)
+    return found
+
+
+def interval(replicates: np.ndarray, value: np.ndarray | float) -> np.ndarray:
+    """The 95% interval (2, ...) of a rate. ``value`` is exact, where the replicates may rest on a sample of pairs."""
+    return (np.nanquantile(replicates[1:], [0.025, 0.975], axis=0) - replicates[0] + value).clip(0, 1)
+
+
+def _condense(pairs: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``pairs`` in the order of their ``keys``, with each later run merged into its middle pair; and their weights."""
+    pairs = pairs[np.argsort(keys[pairs])]
+    edges = tail_ranks(len(pairs), _DETAIL)
+    return pairs[(edges[:-1] + edges[1:]) // 2], np.add.reduceat(weights[pairs], edges[:-1])

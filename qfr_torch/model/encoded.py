@@ -1,0 +1,122 @@
+"""The forms that images take on their way to a score: encoded, then prepared, then paired in tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torch import Tensor
+
+from qfr_torch.numerics.blocks import allocate, take_rows
+from qfr_torch.numerics.codes import Codes, Pairs, take
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """N images or templates, each as far as it can be computed alone. This is what a gallery stores.
+
+    Attributes:
+        codes: The back end's.
+        failed: (N,) mask of the failures to acquire.
+        embeddings: (N, d) after any projection, if a matcher will need them.
+        held_out: (N, H, d) the images that set each template's client threshold; NaN where it has none.
+    """
+
+    codes: Codes
+    failed: Tensor
+    embeddings: Tensor | None = None
+    held_out: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.failed)
+
+    def __getitem__(self, rows: slice | Tensor) -> Encoded:
+        return self.map(lambda values: take_rows(values, rows))
+
+    def map(self, change: Callable[..., Tensor], *others: Encoded) -> Encoded:
+        """Calls ``change`` on each tensor, together with the same tensor of any ``others``."""
+        everyone = self, *others
+        return Encoded(
+            {key: change(*(each.codes[key] for each in everyone)) for key in self.codes},
+            change(*(each.failed for each in everyone)),
+            None if self.embeddings is None else change(*(each.embeddings for each in everyone)),
+            None if self.held_out is None else change(*(each.held_out for each in everyone)),
+        )
+
+    @staticmethod
+    def collect(parts: Iterable[Encoded], count: int) -> Encoded:
+        """A copy of ``parts``, which have ``count`` rows in all, made without ever holding more than one of them."""
+        whole, start = None, 0
+        for part in parts:
+            if len(part) == count:
+                return part.map(Tensor.clone)
+            if whole is None:
+                whole = part.map(lambda values: allocate((count, *values.shape[1:]), values))
+            whole[start : start + len(part)].map(Tensor.copy_, part)
+            start += len(part)
+        assert whole is not None
+        return whole
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One side of a job, ready to compare. A matcher's codes may depend on the whole of the gallery.
+
+    Attributes:
+        backend, matchers: Each stage's codes.
+        failed: (N,) mask of the failures to acquire; ``None`` if there is none, which spares each tile a pass.
+        thresholds: For each matcher, each gallery entry's client threshold (N,), if the method has those.
+        rounded: The vectors in low precision, if a search is to screen them.
+    """
+
+    backend: Codes
+    matchers: list[Codes]
+    failed: Tensor | None
+    thresholds: list[Tensor] = field(default_factory=list)
+    rounded: Tensor | None = None
+
+    def __getitem__(self, rows: slice | Tensor) -> Prepared:
+        return Prepared(
+            take(self.backend, rows),
+            [take(codes, rows) for codes in self.matchers],
+            None if self.failed is None else take_rows(self.failed, rows),
+            [take_rows(thresholds, rows) for thresholds in self.thresholds],
+            # Only whole tiles are screened, so listed rows need not carry it.
+            self.rounded[rows] if self.rounded is not None and isinstance(rows, slice) else None,
+        )
+
+    @property
+    def width(self) -> int:
+        """How many numbers the widest code has for each row."""
+        return max(
+            (code.shape[1:].numel() for codes in (self.backend, *self.matchers) for code in codes.values()), default=1
+        )
+
+
+class PreparedGallery(NamedTuple):
+    """A gallery's ``entries``, and each matcher's codes that are ``shared`` by all of them."""
+
+    entries: Prepared
+    shared: list[Codes]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Pairs that are ready to compare, and where they lie in a job of ``job`` pairs.
+
+    If ``crossed``, the probes ``rows`` meet the entries ``columns``; otherwise both are the same span of a list.
+    """
+
+    rows: slice
+    columns: slice
+    probes: Prepared
+    gallery: Prepared
+    crossed: bool
+    job: int = 0
+
+    def pairs(self, matcher: int | None = None) -> Pairs:
+        """The pairs as the back end sees them, or as the ``matcher`` with this number does."""
+        if matcher is None:
+            return Pairs(self.probes.backend, self.gallery.backend, self.crossed, self.job)
+        return Pairs(self.probes.matchers[matcher], self.gallery.matchers[matcher], self.crossed, self.job)

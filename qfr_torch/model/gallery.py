@@ -1,0 +1,97 @@
+"""An enrolled gallery."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from qfr_torch.base.errors import InputError, some
+from qfr_torch.base.files import PathLike
+from qfr_torch.data.samples import Samples
+from qfr_torch.data.templates import template_rows
+from qfr_torch.model import storage
+from qfr_torch.model.encoded import Encoded, PreparedGallery
+
+
+@dataclass(frozen=True, eq=False)
+class Gallery:
+    """Images or templates encoded once by :meth:`Verifier.enrol`, for any number of searches.
+
+    A gallery never changes, so threads may share it: ``gallery + more`` and :meth:`without` return a new one. It
+    shares no memory with the samples or the file that it came from.
+
+    Attributes:
+        names, subjects: (G,) text for each entry.
+        model: The identity of the model that encoded it, which no other model accepts.
+        prepared: The entries as they were last made ready to compare, for each device and type.
+    """
+
+    encoded: Encoded
+    names: np.ndarray
+    subjects: np.ndarray | None
+    model: str = ""
+    prepared: dict[object, PreparedGallery] = field(default_factory=dict, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"Gallery({len(self):,} entries)"
+
+    def __getitem__(self, places: np.ndarray) -> Gallery:
+        """A copy of the entries at ``places``."""
+        subjects = None if self.subjects is None else self.subjects[places]
+        return Gallery(self.encoded[torch.from_numpy(places)], self.names[places], subjects, self.model)
+
+    def __add__(self, more: Gallery) -> Gallery:
+        """This gallery's entries, and then those of ``more``."""
+        if more.model != self.model or (more.encoded.held_out is None) != (self.encoded.held_out is None):
+            raise InputError("only galleries that the same model enrolled in the same way can be joined")
+        if (self.subjects is None or more.subjects is None) and (both := np.intersect1d(self.people, more.people)).size:
+            raise InputError(f"both galleries have {some(both)}; give the samples subjects, or names of their own")
+        named = self.subjects is not None or more.subjects is not None
+        subjects = np.concatenate([self.people, more.people]) if named else None
+        encoded = self.encoded.map(lambda first, second: torch.cat([first, second.to(first)]), more.encoded)
+        return Gallery(encoded, np.concatenate([self.names, more.names]), subjects, self.model)
+
+    @property
+    def people(self) -> np.ndarray:
+        """Who each entry is: its subject, or else its name."""
+        return self.names if self.subjects is None else np.where(self.subjects == "", self.names, self.subjects)
+
+    def without(self, person: str | int) -> Gallery:
+        """The gallery less every entry of ``person``, of whom it keeps nothing."""
+        kept = np.flatnonzero(self.people != str(person))
+        if len(kept) == len(self):
+            raise InputError(f"{str(person)!r} is not in the gallery")
+        return self[kept]
+
+    def save(self, path: PathLike) -> None:
+        """Writes the gallery, which is biometric data, atomically."""
+        # Contiguous copies, since a view would carry the whole of the tensor that it was cut from.
+        encoded = self.encoded.map(lambda values: values.cpu().clone(memory_format=torch.contiguous_format))
+        content = {
+            "codes": encoded.codes,
+            "failed": encoded.failed,
+            "embeddings": encoded.embeddings,
+            "held_out": encoded.held_out,
+            "names": self.names.tolist(),
+            "subjects": None if self.subjects is None else self.subjects.tolist(),
+            "model": self.model,
+        }
+        storage.write(path, "gallery", content)
+
+    @staticmethod
+    def load(path: PathLike) -> Gallery:
+        """Reads what :meth:`save` wrote, in this or any earlier version."""
+        with storage.reading(path, "gallery") as content:
+            encoded = Encoded(content["codes"], content["failed"], content["embeddings"], content["held_out"])
+            subjects = None if content["subjects"] is None else np.array(content["subjects"], dtype=str)
+            return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"])
+
+
+def count_entries(gallery: Samples | Gallery) -> int:
+    """How many rows or columns of scores it makes: its templates if it has them, or else its images."""
+    return len(template_rows(gallery) if isinstance(gallery, Samples) else gallery)

@@ -1,0 +1,145 @@
+"""What a model was trained on, so that other input is refused rather than misread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qfr_torch.base.errors import InputError, some
+from qfr_torch.data.columns import Columns, is_unit_length
+from qfr_torch.data.samples import Samples
+
+_REMEDIES = {
+    "embeddings": "give embeddings or photos",
+    "features": "add them to the samples, or join them with data.features=",
+    "landmarks": "give photos, or samples with landmarks",
+    "appearance": "give photos, or samples made by qfr embed",
+}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The input of a model.
+
+    Attributes:
+        shapes: One row's shape in each column that the model reads.
+        feature_names, embedder: As in the training samples.
+        norms: The least and the greatest norm of the training embeddings, if the model depends on their scale.
+        distance, missing: How the black box's scores were read.
+    """
+
+    shapes: dict[str, list[int]] = field(default_factory=dict)
+    feature_names: list[str] | None = None
+    embedder: str | None = None
+    norms: list[float] | None = None
+    distance: bool = False
+    missing: float | None = None
+
+    @staticmethod
+    def of(samples: Samples, columns: Iterable[str], scale_matters: bool) -> Signature:
+        """The signature of a model that reads ``columns`` of ``samples``."""
+        shapes = {name: list(_column(samples, name).shape[1:]) for name in sorted(columns)}
+        names = list(samples.feature_names) if samples.feature_names and "features" in shapes else None
+        embedded = "embeddings" in shapes
+        norms = norm_range(_column(samples, "embeddings")) if embedded and scale_matters else None
+        return Signature(shapes, names, samples.embedder if embedded else None, norms)
+
+    def stored(self) -> dict[str, Any]:
+        """The signature as a model file holds it."""
+        return {
+            "shapes": self.shapes,
+            "feature_names": self.feature_names,
+            "embedder": self.embedder,
+            "norms": self.norms,
+            "distance": self.distance,
+            "missing": self.missing,
+        }
+
+    @staticmethod
+    def from_stored(stored: dict[str, Any]) -> Signature:
+        """The reverse of :meth:`stored`."""
+        return Signature(
+            *(stored[key] for key in ("shapes", "feature_names", "embedder", "norms", "distance", "missing"))
+        )
+
+    @property
+    def measures(self) -> list[str]:
+        """A name for each of the samples' features that the model reads."""
+        return self.feature_names or [f"feature_{place}" for place in range(self.shapes.get("features", [0])[0])]
+
+    def example(self, count: int, like: Tensor) -> Columns:
+        """``count`` rows of the right shapes, which mean nothing."""
+        columns = {name: like.new_ones(count, *shape) for name, shape in self.shapes.items()}
+        return Columns(like.new_zeros(count, dtype=torch.bool), **columns)
+
+    def read(self, samples: Samples, rows: slice, like: Tensor) -> Columns:
+        """The ``rows`` of the columns that the model reads, on the device and in the type of ``like``.
+
+        A failed row's embedding is replaced by a harmless one, so that it cannot spoil any other row.
+        """
+        if self.embedder and samples.embedder and samples.embedder != self.embedder:
+            raise InputError(
+                f"the model was trained on embeddings from {self.embedder!r}, but these are from {samples.embedder!r}; "
+                "use the same embedder, or train again"
+            )
+        columns = {name: self._conform(samples, name, rows).to(like) for name in self.shapes}
+        if samples.failures is None:
+            failed = like.new_zeros(rows.stop - rows.start, dtype=torch.bool)
+        else:
+            failed = torch.from_numpy(samples.failures[rows] != "").to(like.device)
+        if "embeddings" in columns:
+            norms = columns["embeddings"].norm(dim=1)
+            failed |= ~norms.log().isfinite()
+            if failed.any():
+                columns["embeddings"], norms = columns["embeddings"].masked_fill(failed[:, None], 1), norms[~failed]
+            self._check_norms(norms)
+        return Columns(failed, **columns)
+
+    def _conform(self, samples: Samples, name: str, rows: slice) -> Tensor:
+        values = _column(samples, name)[rows]
+        names = samples.feature_names
+        if name == "features" and self.feature_names and names and list(names) != self.feature_names:
+            if absent := [feature for feature in self.feature_names if feature not in names]:
+                raise InputError(f"the model needs the features {some(absent)}, which the samples lack")
+            values = values[:, [names.index(feature) for feature in self.feature_names]]
+        if list(values.shape[1:]) != self.shapes[name]:
+            remedy = (
+                "train with options.sources=[measures,norm] to do without" if name == "landmarks" else "train again"
+            )
+            trained, given = (" × ".join(map(str, shape)) for shape in (self.shapes[name], values.shape[1:]))
+            raise InputError(
+                f"the model was trained on {name} of dimension {trained}, but these have {given}; {remedy}"
+            )
+        return values
+
+    def _check_norms(self, norms: Tensor) -> None:
+        if self.norms is None or not len(norms):
+            return
+        low, high = self.norms
+        units = int(is_unit_length(norms).sum())
+        if is_unit_length(low) and is_unit_length(high):
+            if units < len(norms):
+                raise InputError(
+                    "the model was trained on unit-length embeddings, but these are not; normalise them too"
+                )
+        elif (units == len(norms) >= 8) or (units and not low / 2 < 1 < high * 2):
+            raise InputError(
+                f"the model was trained on raw embeddings (norms {low:.3g} to {high:.3g}), but these are unit-length; "
+                "give them as the matcher made them, or train on normalised ones"
+            )
+
+
+def norm_range(embeddings: Tensor) -> list[float]:
+    """The least and the greatest norm."""
+    return [float(norm) for norm in embeddings.float().norm(dim=1).aminmax()]
+
+
+def _column(samples: Samples, name: str) -> Tensor:
+    values: Tensor | None = getattr(samples, name)
+    if values is None:
+        raise InputError(f"this method needs {name}, which the samples lack; {_REMEDIES[name]}")
+    return values

@@ -1,0 +1,117 @@
+"""Scoring trials, and counting the scores tile by tile."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qfr_torch.data.pairs import PairList
+from qfr_torch.data.trials import Trials
+from qfr_torch.metrics.distribution import Classes, Distribution
+from qfr_torch.metrics.histogram import Histogram
+from qfr_torch.model.encoded import Tile
+from qfr_torch.model.scorer import Scorer
+from qfr_torch.model.tiling import crossed_tiles, listed_tiles, score_list
+
+MOST_KEPT = 2**26
+"""Up to so many pairs every score is kept. Beyond it the impostor scores are counted into bins."""
+
+
+class Block(NamedTuple):
+    """Scores of the rows ``probes`` and ``gallery``, which broadcast against them.
+
+    ``scores`` is NaN where there is no trial or no score, and ``genuine`` is ``None`` if no pair is.
+    """
+
+    probes: Tensor
+    gallery: Tensor
+    scores: Tensor
+    genuine: Tensor | None
+
+
+class TrialScorer:
+    """Encodes the images of some trials once, and then scores those trials or any part of them."""
+
+    @torch.no_grad()
+    def __init__(self, scorer: Scorer, trials: Trials) -> None:
+        self.scorer, self.clients = scorer, trials.clients
+        probes, gallery = trials.mask(trials.probes), trials.mask(trials.gallery)
+        self._probe_place, self._gallery_place = probes.cumsum(0) - 1, gallery.cumsum(0) - 1
+        self._probes = scorer.encode(trials.images_of(probes), "probe", warn=False)
+        self._gallery = scorer.enrol(trials.images_of(gallery), warn=False)
+
+    @torch.no_grad()
+    def scores(self, pairs: PairList) -> Tensor:
+        """The final scores (T,) of ``pairs`` drawn from the trials, on the CPU."""
+        return score_list(self.scorer, self._listed_tiles(pairs), pairs.scores.T).cpu()
+
+    @torch.no_grad()
+    def matched(self, pairs: PairList) -> PairList:
+        """``pairs`` drawn from the trials, with the scores (T, K) that the back end gets of them, on the CPU."""
+        front_end = self.scorer.front_end
+        if front_end.black_boxes:
+            return pairs
+        count = 0 if self.scorer.backend.inner_product else len(front_end.matchers)
+        scores = torch.empty(len(pairs), count, dtype=front_end.like.dtype)
+        for tile in self._listed_tiles(pairs) if count else ():
+            scores[tile.rows] = torch.stack(front_end.match(tile), 1)
+        return pairs.scored(scores)
+
+    @torch.no_grad()
+    def blocks(self, trials: Trials) -> Iterator[Block]:
+        """The final scores of ``trials``, on the model's device."""
+        device = self.scorer.like.device
+        probes, gallery = trials.probes.to(device), trials.gallery.to(device)
+        if trials.layout == "list":
+            labels = trials.pairs.genuine.to(device)
+            for tile in self._listed_tiles(trials.pairs):
+                scores = self.scorer.compare(tile, trials.given)
+                yield Block(probes[tile.rows], gallery[tile.rows], scores, labels[tile.rows])
+            return
+        people = trials.known_people.to(device)
+        for tile in self._crossed_tiles(trials):
+            scores, first, second = self.scorer.compare(tile, trials.given), probes[tile.rows], gallery[tile.columns]
+            if trials.layout == "triangle" and tile.columns.start < tile.rows.stop:
+                scores = scores.masked_fill(first[:, None] >= second, torch.nan)
+            # Both sides are in order of person, so most tiles are seen to hold no genuine pair from their corners.
+            rows, columns = (
+                trials.known_people[trials.probes[tile.rows]],
+                trials.known_people[trials.gallery[tile.columns]],
+            )
+            apart = rows[-1] < columns[0] or columns[-1] < rows[0]
+            yield Block(first[:, None], second, scores, None if apart else people[first, None] == people[second])
+
+    def distributions(self, trials: Trials) -> Classes:
+        """The genuine and the impostor scores of ``trials``, in memory that does not grow with the impostor pairs."""
+        histogram = self._histogram(trials) if len(trials) > MOST_KEPT and trials.given is None else None
+        genuine, impostor = [np.empty(0, np.float32)], [np.empty(0, np.float32)]
+        for block in self.blocks(trials):
+            scores = block.scores
+            if block.genuine is not None:
+                genuine.append(scores[block.genuine].cpu().numpy())
+                scores = scores.masked_fill(block.genuine, torch.nan)
+            if histogram is None:
+                values = scores.cpu().numpy()
+                impostor.append(values[~np.isnan(values)])
+            else:
+                histogram.add(scores)
+        kept = Distribution(np.concatenate(impostor)) if histogram is None else histogram.distribution()
+        return Classes(Distribution(np.concatenate(genuine)), kept)
+
+    def _listed_tiles(self, pairs: PairList) -> Iterator[Tile]:
+        first, second = self._probe_place[pairs.probes], self._gallery_place[pairs.gallery]
+        return listed_tiles(self.scorer, self._probes, self._gallery, first, second, self.clients)
+
+    def _crossed_tiles(self, trials: Trials) -> Iterator[Tile]:
+        first, second = self._probe_place[trials.probes], self._gallery_place[trials.gallery]
+        probes = self._probes if len(first) == len(self._probes) else self._probes[first]
+        gallery = self._gallery if len(second) == len(self._gallery) else self._gallery[second.numpy()]
+        return crossed_tiles(self.scorer, probes, gallery, clients=self.clients, triangle=trials.layout == "triangle")
+
+    def _histogram(self, trials: Trials) -> Histogram:
+        """Bins over the range of a sample of the scores, and a quarter of it beyond each end."""
+        pilot = self.scores(trials.sample(10_000, 10_000))
+        low, high = pilot.nanquantile(pilot.new_tensor([0.0, 0.99])).tolist()
+        return Histogram(low - (high - low) / 4, high + (high - low) / 4, self.scorer.like.device)

@@ -1,0 +1,282 @@
+"""A fitted method, ready to score."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from qfr_torch.backends.base import Backend
+from qfr_torch.backends.findings import Inference
+from qfr_torch.backends.raw import MatcherScore
+from qfr_torch.base.errors import InputError, require_kind
+from qfr_torch.base.files import PathLike
+from qfr_torch.data.comparisons import Comparisons
+from qfr_torch.data.names import locate
+from qfr_torch.data.samples import Samples
+from qfr_torch.metrics.calibration import Calibration
+from qfr_torch.model import storage
+from qfr_torch.model.export import padded_vectors, require_inner_product
+from qfr_torch.model.front_end import FrontEnd
+from qfr_torch.model.gallery import Gallery, count_entries
+from qfr_torch.model.method import Method
+from qfr_torch.model.scorer import Scorer
+from qfr_torch.model.search import best_candidates, best_matches
+from qfr_torch.model.signature import Signature
+from qfr_torch.model.tiling import crossed_tiles, listed_tiles, row_by_row_tile, score_blocks, score_list
+from qfr_torch.numerics.blocks import allocate
+from qfr_torch.numerics.codes import Side
+from qfr_torch.numerics.precision import inference
+from qfr_torch.numerics.state import restore, stored_tensors
+
+
+class Verifier(nn.Module):
+    """Scores pairs of faces; higher means match. Get one from :func:`qfr_torch.fit` or :meth:`load`.
+
+    Samples with a ``templates`` column count as one row for each template, in order of first appearance. A failure to
+    acquire scores NaN and matches nothing. Scoring changes nothing in the model, so threads may share it.
+
+    Attributes:
+        method: The names and options of its stages.
+        front_end, backend, calibration: The stages.
+        held_out: What training measured on people whom it held out.
+        identity: A hash of the model as it was fitted, which its galleries carry.
+    """
+
+    def __init__(
+        self,
+        method: Method,
+        front_end: FrontEnd,
+        backend: Backend,
+        calibration: Calibration,
+        held_out: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.method, self.held_out = method, held_out or {}
+        self.front_end, self.backend, self.calibration = front_end, backend, calibration
+        digest = hashlib.sha256(repr(method.stored()).encode())
+        for tensor in self._tensors().values():
+            digest.update(tensor.detach().cpu().numpy().tobytes())
+        self.identity = digest.hexdigest()
+        self.eval()
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether a score is a natural-log likelihood ratio."""
+        return self.backend.calibrated
+
+    # Scores
+
+    def forward(self, probes: Samples, gallery: Samples | Gallery) -> Tensor:
+        """The same as :meth:`score`."""
+        return self.score(probes, gallery)
+
+    @inference
+    def score(self, probes: Samples, gallery: Samples | Gallery) -> Tensor:
+        """The score (P, G) of every probe against every gallery entry."""
+        scorer = self._scorer(gallery)
+        encoded = scorer.encode(probes, "probe")
+        shape = len(encoded), count_entries(gallery)
+        try:
+            scores = allocate(shape, scorer.like)
+        except (MemoryError, torch.OutOfMemoryError) as error:
+            raise InputError(
+                f"{shape[0]:,} × {shape[1]:,} scores do not fit in memory; use search(), or qfr score, which streams"
+            ) from error
+        for tile in crossed_tiles(scorer, encoded, gallery, tall=True):
+            scorer.compare(tile, out=scores[tile.rows, tile.columns])
+        return scores
+
+    def stream(self, probes: Samples, gallery: Samples | Gallery) -> Iterator[tuple[slice, slice, Tensor]]:
+        """:meth:`score` as the rows, columns and scores of wide blocks. Each block overwrites the one before it."""
+        blocks = score_blocks(self._scorer(gallery), probes, gallery)
+        # The caller's own code runs between the blocks, and keeps its gradients and its autocast.
+        return iter(inference(lambda: next(blocks, None)), None)
+
+    @inference
+    def score_pairs(self, probes: Samples, gallery: Samples | Gallery, pairs: Any = None) -> Tensor:
+        """The score (N,) of each probe against the entry in its row; or (T,) of the rows listed in ``pairs`` (2, T)."""
+        scorer = self._scorer(gallery)
+        if pairs is None:
+            return scorer.compare(row_by_row_tile(scorer, probes, gallery))
+        encoded, enrolled, rows = (
+            scorer.encode(probes, "probe"),
+            scorer.enrol(gallery),
+            torch.as_tensor(pairs).long().cpu(),
+        )
+        if (
+            rows.ndim != 2
+            or len(rows) != 2
+            or ((rows < 0) | (rows >= rows.new_tensor([[len(encoded)], [len(enrolled)]]))).any()
+        ):
+            raise InputError(
+                f"pairs must be (2, T): rows of the {len(encoded):,} probes and of the {len(enrolled):,} entries"
+            )
+        return score_list(scorer, listed_tiles(scorer, encoded, enrolled, rows[0], rows[1]))
+
+    @inference
+    def rescore(self, comparisons: Comparisons, samples: Samples | None = None) -> Comparisons:
+        """A black box's ``comparisons`` with this model's scores, given the ``samples`` that their names refer to."""
+        self.front_end.check_scores(comparisons)
+        probes, entries = (self._named(side, samples) for side in (comparisons.probes, comparisons.gallery))
+        scorer, given = self._scorer(), comparisons.scores
+        encoded, gallery = scorer.encode(probes, "probe"), scorer.enrol(entries)
+        if given.ndim == 3:
+            scores = allocate(given.shape[1:], given)
+            for tile in crossed_tiles(scorer, encoded, gallery):
+                scores[tile.rows, tile.columns] = scorer.compare(tile, given)
+        else:
+            scores = score_list(scorer, listed_tiles(scorer, encoded, gallery, *comparisons.every_pair), given).cpu()
+        return replace(comparisons, scores=scores, matchers=(self.method.name,), negated=False, missing_was=None)
+
+    # Galleries
+
+    @inference
+    def enrol(self, samples: Samples) -> Gallery:
+        """Encodes and prepares a gallery once. The result is accepted wherever a gallery is."""
+        scorer = self._scorer(samples)
+        gallery = replace(scorer.enrol(samples), model=self.identity)
+        scorer.prepare_gallery(gallery, screened=True)
+        return gallery
+
+    @inference
+    def search(self, probes: Samples, gallery: Samples | Gallery, k: int = 10) -> tuple[Tensor, Tensor]:
+        """The exact best ``k`` scores (P, k) of each probe, best first, and their places in the gallery.
+
+        ``k`` is cut to the gallery's size. A place that only a failure to acquire could fill holds NaN and −1.
+        """
+        if k < 1:
+            raise InputError(f"a search keeps at least one match, not {k}")
+        scorer = self._scorer(gallery)
+        return best_matches(scorer, scorer.encode(probes, "probe"), gallery, min(k, count_entries(gallery)))
+
+    @inference
+    def rerank(self, probes: Samples, gallery: Samples | Gallery, candidates: Any) -> tuple[Tensor, Tensor]:
+        """Rescores the ``candidates`` (P, C) that a vector index found, as :meth:`search` would. −1 is no candidate."""
+        scorer = self._scorer(gallery)
+        encoded, places = scorer.encode(probes, "probe"), torch.as_tensor(candidates).long().to(scorer.like.device)
+        count, size = len(encoded), count_entries(gallery)
+        if places.ndim != 2 or len(places) != count or not places.numel() or places.max() >= size:
+            raise InputError(f"candidates need a row for each of the {count:,} probes, of places below {size:,}")
+        return best_candidates(scorer, encoded, gallery, places)
+
+    @inference
+    def vectors(self, samples: Samples, side: Side) -> Tensor:
+        """Vectors whose inner product across the sides is the score; NaN for a failure to acquire."""
+        require_inner_product(self.backend)
+        return padded_vectors(self._scorer().encode(samples, side))
+
+    # Thresholds
+
+    def threshold(self, fmr: float | None = None, *, fpir: float | None = None, gallery_size: int = 1) -> float:
+        """The score to accept at, for a false match rate, or for a false positive identification rate in a gallery.
+
+        With neither, it is the threshold of equal error rates. A rate that training could not support is refused.
+        """
+        if fpir is None:
+            return self.calibration.threshold(fmr)
+        if fmr is not None or not 0 < fpir < 1 or gallery_size < 1:
+            raise InputError("fpir is a fraction between 0 and 1; give it with gallery_size, and without fmr")
+        try:
+            return self.calibration.threshold(-math.expm1(math.log1p(-fpir) / gallery_size))
+        except InputError as error:
+            raise InputError(f"for an FPIR of {fpir:g} among {gallery_size:,} entries, {error}") from None
+
+    # Each image, and each pair's qualities
+
+    @inference
+    def quality(self, samples: Samples) -> Tensor:
+        """The quality (N,) of each image; higher is better, and NaN is a failure to acquire."""
+        return self._of_each_image(samples, self.backend.quality)
+
+    @inference
+    def quality_effects(self, samples: Samples) -> dict[str, Tensor]:
+        """For each feature, how far (N,) it moves each image's quality from what an average value would give."""
+        columns = [feature.name for feature in self.front_end.describe_features()]
+        names = list(dict.fromkeys(columns))
+        masks = self.front_end.like.new_tensor([[column != name for column in columns] for name in (None, *names)])
+
+        def effects(embeddings: Tensor | None, features: Tensor) -> Tensor:
+            qualities = torch.stack([self.backend.quality(embeddings, features * mask) for mask in masks], 1)
+            return qualities[:, :1] - qualities[:, 1:]
+
+        return dict(zip(names, self._of_each_image(samples, effects).T, strict=True))
+
+    @inference
+    def trust(self, samples: Samples) -> Tensor:
+        """How familiar (N,) each image is, from 0 to 1, or NaN if unknown. Less trust means a score nearer raw."""
+        return self._of_each_image(samples, self.backend.trust)
+
+    @inference
+    def infer(self, probes: Samples, gallery: Samples, scores: Any = None) -> Inference:
+        """A Bayesian network's inference for each probe and the entry in its row; ``scores`` (N,) are a black box's.
+
+        A pair with a failure to acquire, or without a score, is no match; see :meth:`Inference.without`.
+        """
+        require_kind("the gallery side", gallery, Samples)
+        matcher, given = (
+            Scorer(self.front_end, MatcherScore()),
+            None if scores is None else torch.as_tensor(scores)[None],
+        )
+        matched = matcher.compare(row_by_row_tile(matcher, probes, gallery), given)
+        sides = (self.front_end(self.front_end.read(side, pooled=True)).features for side in (probes, gallery))
+        return self.backend.infer(matched.nan_to_num(), *sides).without(matched.isnan())
+
+    # Files
+
+    def save(self, path: PathLike) -> None:
+        """Writes all that scoring needs, atomically."""
+        content = {
+            "method": self.method.stored(),
+            "signature": self.front_end.signature.stored(),
+            "held_out": self.held_out,
+            "identity": self.identity,
+            "tensors": {name: tensor.detach().cpu().clone() for name, tensor in self._tensors().items()},
+        }
+        storage.write(path, "model", content)
+
+    @staticmethod
+    def load(path: PathLike) -> Verifier:
+        """Reads what :meth:`save` wrote, in this or any earlier version, onto the CPU."""
+        with storage.reading(path, "model") as content:
+            method = Method.from_stored(content["method"])
+            front_end = FrontEnd(method, Signature.from_stored(content["signature"]))
+            verifier = Verifier(method, front_end, method.build_backend(), Calibration(), content["held_out"])
+            restore(verifier._tensors(), content["tensors"])
+            verifier.identity = content["identity"]
+        return verifier
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return stored_tensors({"front_end": self.front_end, "backend": self.backend, "calibration": self.calibration})
+
+    def _scorer(self, gallery: Samples | Gallery | None = None) -> Scorer:
+        """The stages together, once it is sure that they can use ``gallery``."""
+        if isinstance(gallery, Gallery) and gallery.model != self.identity:
+            raise InputError("this gallery was enrolled by another model; enrol its samples again")
+        if isinstance(gallery, Gallery) and not len(gallery):
+            raise InputError("the gallery is empty")
+        return Scorer.of(self)
+
+    def _of_each_image(self, samples: Samples, measure: Callable[[Tensor | None, Tensor], Tensor]) -> Tensor:
+        require_kind("samples", samples, Samples)
+        parts = [self.front_end.like.new_empty(0)]
+        for columns in self.front_end.batches(samples):
+            parts.append(measure(*self.front_end(columns)).clone())
+            parts[-1][columns.failed] = torch.nan
+        return torch.cat(parts)
+
+    def _named(self, side: Samples | None, samples: Samples | None) -> Samples:
+        """The rows of ``samples`` that one ``side`` of a black box's scores names."""
+        if not (columns := self.front_end.signature.shapes):
+            return Samples(names=[""]) if side is None else side
+        if side is None or samples is None:
+            raise InputError(
+                f"the model reads each image's {' and '.join(columns)}: "
+                "give scores that name their images, and data.path="
+            )
+        return samples[locate(side.names, samples, "the scores")].replace(templates=None)

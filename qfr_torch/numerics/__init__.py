@@ -1,0 +1,1 @@
+"""Tensor arithmetic that knows nothing of faces: products, kernels, selection, moments and regression."""

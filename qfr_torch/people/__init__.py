@@ -1,0 +1,1 @@
+"""Who is who in a set of images: checks of its labels."""

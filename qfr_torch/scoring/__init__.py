@@ -1,1 +1,0 @@
-"""What makes scoring fast: products, fused kernels and the best-k selection."""

@@ -1,0 +1,132 @@
+"""Dividing the people into parts, and calibrating on each part's scores by stages that never saw it.
+
+Fitting and adapting both end here.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+from qfr_torch.backends.base import Backend
+from qfr_torch.backends.raw import MatcherScore
+from qfr_torch.base.errors import InputError
+from qfr_torch.data.trials import Trials, deal
+from qfr_torch.metrics.calibration import Calibration
+from qfr_torch.metrics.distribution import Classes
+from qfr_torch.metrics.summary import summarise
+from qfr_torch.model.front_end import FrontEnd
+from qfr_torch.model.method import Method
+from qfr_torch.model.scorer import Scorer
+from qfr_torch.model.trial_scorer import TrialScorer
+
+_MOST_HELD_OUT_ROWS = 4096
+"""A part's pairs grow as the square of its rows, and so many already support a false match rate of one in a million."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the training people.
+
+    Attributes:
+        people: Their numbers.
+        front_end: One whose matchers and projection were not fitted on them.
+        trials: Those that are scored for them.
+        enrolled: Trials that include those, and whose whole gallery is enrolled to score them.
+    """
+
+    people: Tensor
+    front_end: FrontEnd
+    trials: Trials
+    enrolled: Trials
+
+    @staticmethod
+    def of(rows: Tensor, trials: Trials, front_end: FrontEnd, seed: int) -> "Part":
+        """The people with the mask ``rows`` of ``trials``."""
+        people = trials.known_people[rows].unique()
+        if trials.clients and front_end.whole_gallery:
+            # A gallery of clients stays whole, because its members are each other's rivals.
+            return Part(people, front_end, trials.probed_by(rows), trials)
+        own = _capped(trials.among(rows), seed)
+        return Part(people, front_end, own, own)
+
+
+def divide_people(trials: Trials, most: int, seed: int) -> list[Tensor]:
+    """Up to ``most`` masks of rows that divide the people, each with two people or more and a genuine pair."""
+    repeated, people = trials.people_with_a_genuine_pair(), len(trials.known_people.unique())
+    count = min(most, people // 2, len(repeated))
+    if count < 2:
+        raise InputError(
+            f"a fit needs 4 people or more, 2 of them with a genuine pair, and this one has {people} and "
+            f"{len(repeated)}; add people, or images of them"
+        )
+    dealt = deal(trials.known_people, count, seed, first=repeated)
+    return [dealt == part for part in range(count)]
+
+
+def score_parts(parts: Sequence[Part], backends: Sequence[Backend], calibration: Calibration | None = None) -> Classes:
+    """The scores of all the ``parts``, each by the back end beside it."""
+    found = [
+        TrialScorer(Scorer(part.front_end, backend, calibration or Calibration()), part.enrolled).distributions(
+            part.trials
+        )
+        for part, backend in zip(parts, backends, strict=True)
+        if len(part.trials)
+    ]
+    if not found:
+        raise _too_few_pairs()
+    return Classes.pool(found)
+
+
+def calibrate(
+    method: Method, parts: Sequence[Part], backends: Sequence[Backend], final: Backend, affine: bool
+) -> tuple[Calibration, dict[str, Any]]:
+    """The calibration of the ``final`` back end, and the held-out figures of the method and of its matchers alone.
+
+    Args:
+        backends: For each of the ``parts``, the back end as it was fitted without it.
+        affine: Whether to map the scores to likelihood ratios, as well as to set their thresholds.
+    """
+    scores, calibration = score_parts(parts, backends), Calibration()
+    if not all(side.total for side in scores):
+        raise _too_few_pairs()
+    calibration.fit(*scores, affine)
+
+    # The thresholds must also hold in two other ways of scoring. The final back end puts a black box's tied scores at
+    # a level of its own; and a single pair's rivals are the training people, not the clients.
+    if method.black_boxes or any(part.trials.clients and part.front_end.whole_gallery for part in parts):
+        singly = [replace(part, enrolled=replace(part.enrolled, clients=False)) for part in parts]
+        other = score_parts(singly, [final] * len(parts) if method.black_boxes else backends).impostor
+        calibration.fit_thresholds(scores.impostor.envelope(other), *calibration.mapping)
+
+    figures = {
+        name: summarise(score_parts(parts, [MatcherScore(number)] * len(parts)), False, method.fmr)
+        for number, name in enumerate(_baseline_names(method))
+        if name != method.name
+    }
+    figures[method.name] = summarise(scores.mapped(*calibration.mapping), final.calibrated, method.fmr)
+    return calibration, {"methods": figures}
+
+
+def _capped(trials: Trials, seed: int) -> Trials:
+    """The trials of as many people as it is worth scoring every pair of."""
+    shares = -(-len(trials.rows) // _MOST_HELD_OUT_ROWS)
+    if trials.layout == "list" or shares == 1:
+        return trials
+    return trials.among(deal(trials.known_people, min(shares, len(trials.known_people.unique()) // 2 or 1), seed) == 0)
+
+
+def _baseline_names(method: Method) -> Sequence[str]:
+    """What each matcher's own score is called among the figures."""
+    if len(method.black_boxes) > 1:
+        return [f"raw:{name}" for name in method.black_boxes]
+    if not method.black_boxes and method.matcher_names != ("cosine",):
+        return method.matcher_names
+    # The method raw takes pixels through LDA, so the cosine of their principal components is another baseline.
+    pca = method.projection is not None and method.projection.name == "pca"
+    return ["raw:pca" if pca and method.name != "raw" else "raw"]
+
+
+def _too_few_pairs() -> InputError:
+    return InputError("training needs both genuine and impostor pairs; add people, or images of them")
