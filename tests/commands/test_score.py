@@ -69,7 +69,7 @@ def test_a_black_box_of_distances_is_trained_on_and_rescored(qfr, files, fitted,
     )
     Path("trials.csv").write_text(f"probe,gallery\n{strangers.names[7]},{strangers.names[3]}\n")
     qfr("score", "checkpoint=box/model.pt", "scores=new.csv", "data.path=new.npz", "trials=trials.csv", "out=out")
-    assert [float(row["score"]) for row in table("out/scores.csv")] == pytest.approx([expected[7, 3]], abs=1e-4)
+    assert [float(row["score"]) for row in table("out/scores.csv")] == pytest.approx([float(expected[7, 3])], abs=1e-4)
 
 
 def test_two_processes_give_the_results_of_one(qfr, files, expected, faces, strangers):
