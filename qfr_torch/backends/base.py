@@ -57,10 +57,6 @@ class Backend(nn.Module):
     """Whether it is useless without any."""
     reads_embeddings: ClassVar[bool] = False
     """Whether it learns from the embeddings themselves where it can."""
-    judges_quality: ClassVar[bool] = False
-    """Whether it has a :meth:`quality`."""
-    separates_quality: ClassVar[bool] = False
-    """Whether it rests on quality separation, which a report then shows."""
     most_parts: ClassVar[int] = 4
     """Into how many parts the people are divided, to be held out in turn."""
 
@@ -78,7 +74,7 @@ class Backend(nn.Module):
         copies = [deepcopy(self) for _ in range(int(parts.max()) + 1)]
         for part, copy in enumerate(copies):
             validate = partial(copy.eer_on, data.among(parts == part).thinned(5000))
-            copy.fit(data.among(parts != part), engine.watching(f"without_part_{part}", validate))
+            copy.fit(data.among(parts != part), engine.with_validation(f"without_part_{part}", validate))
         self.fit(data, engine)
         return copies
 
@@ -104,7 +100,7 @@ class Backend(nn.Module):
     @property
     def pools(self) -> bool:
         """Whether it trains on single images and has its own :meth:`pool`, rather than taking a template's mean."""
-        return False
+        return type(self).pool is not Backend.pool
 
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
         """The codes of N images, each from its own row alone."""
@@ -119,6 +115,20 @@ class Backend(nn.Module):
         return pairs.dot("vector")
 
     # Diagnostics
+
+    @property
+    def judges_quality(self) -> bool:
+        """Whether it has a :meth:`quality`."""
+        return type(self).quality is not Backend.quality
+
+    @property
+    def labels_quality(self) -> bool:
+        """Whether it has :meth:`quality_labels`."""
+        return type(self).quality_labels is not Backend.quality_labels
+
+    def quality_labels(self, data: TrainingData) -> Tensor:
+        """The quality (N,) that it would learn for each image of ``data``, or NaN, which a report then shows."""
+        raise NotImplementedError
 
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         """The quality (N,) of each image; higher is better."""
@@ -140,12 +150,12 @@ class Backend(nn.Module):
 
     @property
     def adapts(self) -> bool:
-        """Whether it has :meth:`has_drifted` and :meth:`adapted`. Any other back end is only calibrated anew."""
-        return False
+        """Whether it can be :meth:`adapted`. Any other back end is only calibrated anew."""
+        return type(self).adapted is not Backend.adapted
 
     def has_drifted(self, embeddings: Tensor | None, features: Tensor) -> bool:
         """Whether these images are, on the whole, unlike those that it was fitted on."""
-        raise NotImplementedError
+        return True
 
     def adapted(
         self, embeddings: Tensor | None, features: Tensor, people: Tensor | None, parts: Tensor, ignored: list[int]

@@ -18,7 +18,7 @@ class Engine(Protocol):
     def device(self) -> torch.device:
         """Where :meth:`descend` runs. The other fits are small, and run on the CPU."""
 
-    def watching(self, name: str, validate: Callable[[], float]) -> "Engine":
+    def with_validation(self, name: str, validate: Callable[[], float]) -> "Engine":
         """The same engine, logging under ``name``, with the EER that ``validate`` returns beside the loss."""
 
     def iterate(self, module: nn.Module, update: Callable[[], Tensor], steps: int) -> None:

@@ -53,7 +53,7 @@ class TrainingData:
         )
 
     @staticmethod
-    def pool(parts: Sequence[TrainingData]) -> TrainingData:
+    def join(parts: Sequence[TrainingData]) -> TrainingData:
         """The data of several front ends together. If there is more than one, their embeddings cannot be mixed."""
         if len(parts) == 1:
             return parts[0]

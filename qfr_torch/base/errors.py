@@ -22,7 +22,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a mistyped ``name``, with the closest of the ``known`` ones or else all of them."""
     choices = sorted(known)
     close = get_close_matches(str(name), choices, n=1)
-    remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    remedy = (
+        f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}" if choices else "there is none"
+    )
     return InputError(f"unknown {kind} {str(name)!r}; {remedy}")
 
 

@@ -20,6 +20,7 @@ def structured(schema: type[T], values: Mapping[str, Any], owner: str) -> T:
     ``owner`` names what has these options, for the message.
     """
     hints = _hints(schema)
+    values = cast(Mapping[str, Any], OmegaConf.to_container(values)) if OmegaConf.is_config(values) else values
     try:
         return cast(T, OmegaConf.to_object(OmegaConf.merge(schema, _with_lists(values, hints))))
     except ConfigKeyError as error:
@@ -30,10 +31,8 @@ def structured(schema: type[T], values: Mapping[str, Any], owner: str) -> T:
         name = str(error.full_key or "").partition("[")[0]
         if name not in hints:
             raise InputError(f"the options of {owner} cannot be read: {first_line(error)}") from error
-        kind = next(
-            (_IN_WORDS[each] for each in (hints[name], *get_args(hints[name])) if each in _IN_WORDS),
-            "a group of options",
-        )
+        kinds = [] if get_origin(hint := hints[name]) is dict else [hint, *get_args(hint)]
+        kind = next((_IN_WORDS[each] for each in kinds if each in _IN_WORDS), "a group of options")
         raise InputError(f"{name} cannot be {error.value!r}; it takes {kind}") from error
 
 

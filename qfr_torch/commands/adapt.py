@@ -15,7 +15,7 @@ def run(job: Job[AdaptOptions]) -> None:
     inputs.failures(job, samples)
     if not job.options.labelled:
         samples = samples.replace(subjects=None)
-    with open_writer(job.results.live("tensorboard")) as writer:
+    with open_writer(*job.out.live("tensorboard")) as writer:
         adapted = adapt(verifier, samples, seed=job.options.seed, device=job.device, writer=writer)
     before, after = (float((model.trust(samples) < 1).double().mean()) for model in (verifier, adapted))
     job.say(

@@ -1,6 +1,5 @@
 """``qfr embed``"""
 
-import shutil
 from dataclasses import replace
 
 from qfr_torch.commands import inputs
@@ -10,10 +9,8 @@ from qfr_torch.commands.options import Options
 
 def run(job: Job[Options]) -> None:
     """Turns photos into ``samples.npz``. Finished batches wait in ``out`` until it is written."""
-    cache = job.results.folder / ".unfinished"
-    samples = inputs.samples(job, replace(inputs.photo_settings(job), cache=cache))
-    samples.save(job.results.draft("samples.npz"))
-    shutil.rmtree(cache, ignore_errors=True)
+    samples = inputs.samples(job, replace(inputs.photo_settings(job), cache=job.out.cache(".unfinished")))
+    samples.save(job.out.draft("samples.npz"))
     failed = inputs.failures(job, samples)
     people = "" if samples.subjects is None else f" of {len(set(samples.subjects)):,} people"
     job.say(f"Embedded {len(samples) - len(failed):,} of {len(samples):,} images{people}.")

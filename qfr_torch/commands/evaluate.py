@@ -7,7 +7,6 @@ from typing import Any
 from omegaconf import OmegaConf
 from torch.utils.tensorboard import SummaryWriter
 
-from qfr_torch.backends import BACKENDS
 from qfr_torch.backends.engine import Engine
 from qfr_torch.base.errors import InputError, look_up
 from qfr_torch.commands import inputs
@@ -20,7 +19,7 @@ from qfr_torch.evaluation.grouping import Grouping
 from qfr_torch.evaluation.protocols import PROTOCOLS, suitable_protocol
 from qfr_torch.evaluation.results import MethodResult
 from qfr_torch.evaluation.split_results import Analyses
-from qfr_torch.evaluation.study import Study
+from qfr_torch.evaluation.study import Study, shows_each_box
 from qfr_torch.metrics.summary import DEFAULT_FMR
 from qfr_torch.model.trial_scorer import MOST_KEPT
 from qfr_torch.model.verifier import Verifier
@@ -30,7 +29,7 @@ from qfr_torch.report.tensorboard import log_figures_of, open_writer
 from qfr_torch.training.cleaning import clean
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
-from qfr_torch.training.settling import needs_fitting, settle, wants_pixels
+from qfr_torch.training.resolving import check_methods, needs_fitting, wants_pixels
 
 
 def run(job: Job[EvaluateOptions]) -> None:
@@ -48,12 +47,10 @@ def run(job: Job[EvaluateOptions]) -> None:
         raise InputError(f"a checkpoint is judged on all the trials, with nothing fitted; leave out protocol={name}")
     trials = protocol.trials(samples, scores, listed, options.seed)
     configs = configure(methods or _baseline_for(model, trials), options.of_methods, protocol.thresholds)
-    for config in configs:
-        if config.method.name != "raw":
-            settle(config, trials, scores)  # Refuses now, not after the others ran.
+    check_methods([each for each in configs if not shows_each_box(each, scores)], options.of_methods, trials, scores)
     analyses, failures = _analyses(options, trials), inputs.failures(job, samples)
 
-    with open_writer(job.results.live("tensorboard")) as writer:
+    with open_writer(*job.out.live("tensorboard")) as writer:
         study = Study(protocol, trials, scores, analyses, partial(_engine, job, writer), job.device)
         results = _results(study, configs, model)
         figures = {method: result.figures for method, result in results.items()}
@@ -70,13 +67,9 @@ def run(job: Job[EvaluateOptions]) -> None:
         job.write_metrics(content)
         shared = {"seed": options.seed, "protocol": name}
         log_figures_of(writer, figures, {each.method.name: shared | each.method.backend.options for each in configs})
-        separates = any(BACKENDS[config.method.backend.name].separates_quality for config in configs)
-        separated, yaml = (
-            study.separated_qualities() if separates else None,
-            OmegaConf.to_yaml(job.config, resolve=True),
-        )
+        separated, yaml = study.quality_labels(configs), OmegaConf.to_yaml(job.config, resolve=True)
         report = Report(content, results, trials, analyses, separated, yaml, options.report.photos)
-        write_report(report, job.results.draft("report.html"), job.results.draft("figures"), writer)
+        write_report(report, job.out.draft("report.html"), job.out.draft("figures"), writer)
     job.say("\n".join(["", report.scope, as_text(main_table(figures, analyses.fmr)), "", finding(figures)]))
 
 

@@ -18,9 +18,9 @@ def run(job: Job[ExportOptions]) -> None:
         samples = inputs.samples_for(verifier, job)
         for side, name in zip(SIDES, ("probes.npy", "gallery.npy"), strict=True):
             vectors = verifier.vectors(samples, side).float().cpu().numpy()
-            np.save(job.results.draft(name), vectors)
+            np.save(job.out.draft(name), vectors)
         job.write_table("names.csv", {"name": template_rows(samples).names})
         inputs.failures(job, samples)
         job.say(f"Exported {len(vectors):,} vectors of length {vectors.shape[1]} for each side.")
     if job.options.onnx:
-        export_onnx(Scorer.of(verifier), job.results.draft("encoder.onnx"))
+        export_onnx(Scorer.of(verifier), job.out.draft("encoder.onnx"))

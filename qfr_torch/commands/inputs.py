@@ -77,8 +77,11 @@ def labelled_data(job: Job[FitOptions], pixels: bool) -> tuple[Samples | None, C
     given, data = scores(job), job.options.data
     if data.path is not None:
         found = samples(job, photo_settings(job, "pixels" if pixels else "sface" if given is None else "none"))
-        if data.perturb and found.perturbed is None:
-            raise InputError(f"data.perturb registers photos again, and {data.path} holds none; leave it out")
+        embedded = Path(data.path).suffix.lower() in (".npz", ".npy")
+        if (data.perturb and found.perturbed is None) or (data.eye_noise and embedded):
+            raise InputError(
+                f"data.perturb and data.eye_noise act on photos, and {data.path} holds none; leave them out"
+            )
         return found, given
     photo_settings(job)  # Even where there are no photos, a mistaken option is refused.
     if given is not None:

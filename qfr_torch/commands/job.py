@@ -18,8 +18,8 @@ from qfr_torch.base.errors import InputError
 from qfr_torch.base.processes import Processes, join_processes
 from qfr_torch.base.structured import structured
 from qfr_torch.commands.options import SCHEMAS, Options
+from qfr_torch.commands.output_folder import OutputFolder
 from qfr_torch.commands.overrides import PATHS
-from qfr_torch.commands.results import Results
 
 T = TypeVar("T")
 OptionsT_co = TypeVar("OptionsT_co", bound=Options, covariant=True)
@@ -42,7 +42,7 @@ class Job(Generic[OptionsT_co]):
     config: DictConfig
     device: torch.device
     processes: Processes
-    results: Results
+    out: OutputFolder
 
     @property
     def first(self) -> bool:
@@ -65,37 +65,39 @@ class Job(Generic[OptionsT_co]):
         from qfr_torch.io.writing import write_table
 
         if self.first:
-            write_table(self.results.draft(name), columns)
+            write_table(self.out.draft(name), columns)
 
     def write_metrics(self, content: Mapping[str, Any]) -> None:
         """Writes ``metrics.json``, and beside it the config that gave it."""
         # JSON has no NaN, which an interval on a handful of pairs can be.
         strict = json.loads(json.dumps(content), parse_constant=lambda _: None)
-        self.results.draft("metrics.json").write_text(json.dumps(strict, indent=2) + "\n", "utf-8")
-        OmegaConf.save(self.config, self.results.draft("qfr_config.yaml"), resolve=True)
+        self.out.draft("metrics.json").write_text(json.dumps(strict, indent=2) + "\n", "utf-8")
+        OmegaConf.save(self.config, self.out.draft("qfr_config.yaml"), resolve=True)
 
 
 def run(command: str, config: DictConfig) -> None:
     """Checks the options, runs the command, and says what it wrote."""
-    options = structured(SCHEMAS[command], cast(dict[str, Any], OmegaConf.to_container(config)), f"qfr {command}")
+    options = structured(SCHEMAS[command], cast(Mapping[str, Any], config), f"qfr {command}")
     hydra = HydraConfig.get()
     sweeping = hydra.mode == RunMode.MULTIRUN
-    out = Path(hydra.runtime.output_dir if sweeping else str(config.out)).expanduser()
-    if out.exists() and not out.is_dir():
-        raise InputError(f"out={out} is a file; name a folder")
+    folder = Path(hydra.runtime.output_dir if sweeping else str(config.out)).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"out={folder} is a file; name a folder")
     with join_processes(_device(options.device)) as (processes, device):
         if processes.count > 1 and command not in _SHARED_BY_PROCESSES:
             raise InputError(
                 f"only {' and '.join(_SHARED_BY_PROCESSES)} share their work; run {command} without torchrun"
             )
-        results = Results(processes.gather(out)[0], "model" if command in _WRITE_A_MODEL else command, _inputs(config))
-        job = Job(command, options, config, device, processes, results)
+        out = OutputFolder(
+            processes.gather(folder)[0], "model" if command in _WRITE_A_MODEL else command, _inputs(config)
+        )
+        job = Job(command, options, config, device, processes, out)
         if sweeping:
             job.say(f"\n[{hydra.job.num}] {' '.join(hydra.overrides.task)}")
-        with results.transaction() if job.first else nullcontext():
+        with out.transaction() if job.first else nullcontext():
             import_module(f"qfr_torch.commands.{command}").run(job)
-        if results.written:
-            job.say("\n".join(["", "Wrote", *(f"  {path}" for path in results.written)]))
+        if out.written:
+            job.say("\n".join(["", "Wrote", *(f"  {path}" for path in out.written)]))
 
 
 def _inputs(config: DictConfig) -> dict[Path, str]:

@@ -83,6 +83,8 @@ class FitOptions(ScoredOptions):
     def of_methods(self) -> dict[str, Any]:
         """The options that go to the methods, as :func:`qfr_torch.fit` takes them."""
         named = {"fmr": self.fmr, "fit": self.fit, "matcher": self.matcher or None, "thresholds": self.thresholds}
+        if twice := [name for name in self.options if named.get(name) is not None]:
+            raise InputError(f"{twice[0]} is given twice, also as options.{twice[0]}; leave one out")
         return named | self.options
 
 
@@ -92,7 +94,7 @@ class TrainOptions(FitOptions):
 
 
 @dataclass(kw_only=True)
-class Report:
+class ReportOptions:
     by: str | None
     photos: bool
 
@@ -102,7 +104,7 @@ class EvaluateOptions(FitOptions, ModelOptions):
     methods: list[str]
     quality: list[str]
     training_people: list[int]
-    report: Report
+    report: ReportOptions
     pack: str | None = None
     """The data set that a named experiment sweeps over."""
 

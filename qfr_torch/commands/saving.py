@@ -11,9 +11,9 @@ from qfr_torch.report.tables import as_text, finding, main_table
 
 def save_model(job: Job[Options], verifier: Verifier, more: Mapping[str, Any] | None = None) -> None:
     """Writes ``model.pt``, and ``metrics.json`` with any ``more``. A model that is there is kept under another name."""
-    verifier.save(job.results.draft("model.pt"))
+    verifier.save(job.out.draft("model.pt"))
     job.write_metrics({"methods": {}} | verifier.held_out | dict(more or {}))
-    if kept := job.results.keep_model():
+    if kept := job.out.keep_model():
         job.say(f"{kept.parent} held a model already, which is kept as {kept.name}.")
     if methods := verifier.held_out.get("methods"):
         table = as_text(main_table(methods, verifier.method.fmr))

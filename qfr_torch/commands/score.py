@@ -16,7 +16,7 @@ from qfr_torch.data.assembly import listed_ends, scores_of
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.templates import first_appearance, template_rows
-from qfr_torch.model.gallery import Gallery, count_entries
+from qfr_torch.model.gallery import Gallery, entries_of
 from qfr_torch.model.verifier import Verifier
 
 _BYTES_A_LINE = 40
@@ -33,6 +33,8 @@ def run(job: Job[ScoreOptions]) -> None:
     if options.fpir is not None and options.top_k is None:
         raise InputError("fpir decides about a search; add top_k=1")
     if given is not None:
+        if options.probes or options.gallery:
+            raise InputError("scores= names its own probes and gallery; give their features with data.path=")
         _rescore(job, verifier, given, listed)
         return
     probes, gallery = _sides(job, verifier)
@@ -54,6 +56,8 @@ def run(job: Job[ScoreOptions]) -> None:
 def _sides(job: Job[ScoreOptions], verifier: Verifier) -> tuple[Samples, Samples | Gallery]:
     """``probes`` and ``gallery``, either of which may be left to ``data.path``."""
     options = job.options
+    if options.data.path and options.probes and options.gallery:
+        raise InputError("data.path stands for probes= or gallery=, and both are given; leave it out")
     probes = inputs.samples_for(verifier, job, "data.path" if options.data.path and not options.probes else "probes")
     path = job.required("gallery", options.gallery or options.data.path)
     if path.lower().endswith(".pt"):
@@ -65,7 +69,7 @@ def _sides(job: Job[ScoreOptions], verifier: Verifier) -> tuple[Samples, Samples
 
 def _own_share(job: Job[ScoreOptions], probes: Samples) -> tuple[Samples, int]:
     """This process's probes, and the number of the first."""
-    rows = job.processes.share(count_entries(probes))
+    rows = job.processes.share(len(entries_of(probes)))
     if probes.templates is None:
         return probes[rows], rows.start
     index = first_appearance(probes.templates)[1]
@@ -73,12 +77,12 @@ def _own_share(job: Job[ScoreOptions], probes: Samples) -> tuple[Samples, int]:
 
 
 def _score_all(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery) -> None:
-    shape = count_entries(probes), count_entries(gallery)
+    shape = len(entries_of(probes)), len(entries_of(gallery))
     _require_room(job, 4 * math.prod(shape))
     own, first = _own_share(job, probes)
     path, start = Path(), 0
     if job.first:
-        path = job.results.draft("scores.npy")
+        path = job.out.draft("scores.npy")
         start = np.lib.format.open_memmap(path, "w+", np.float32, shape).offset
     path, start = job.processes.gather((path, start))[0]
     # Plain writes, since the pages of a mapped file would count as the process's memory.
@@ -87,21 +91,21 @@ def _score_all(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gall
             for row, line in enumerate(scores.float().cpu().numpy(), first + rows.start):
                 file.seek(start + 4 * (row * shape[1] + columns.start))
                 file.write(line.data)
-    shares = job.processes.gather(count_entries(own))
+    shares = job.processes.gather(len(entries_of(own)))
     job.say(f"Scored {shape[0]:,} probes against {shape[1]:,} gallery entries{_in_shares(shares)}.")
 
 
 def _search(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery, k: int) -> None:
-    entries = template_rows(gallery) if isinstance(gallery, Samples) else gallery
+    entries = entries_of(gallery)
     names = entries.names
     threshold = _threshold(job, verifier, len(names))
-    _require_room(job, _BYTES_A_LINE * count_entries(probes) * min(k, len(names)))
+    _require_room(job, _BYTES_A_LINE * len(entries_of(probes)) * min(k, len(names)))
     own = _own_share(job, probes)[0]
     found = job.processes.gather([each.cpu() for each in verifier.search(own, gallery, k)] if len(own) else None)
     scores, places = (torch.cat(each).numpy() for each in zip(*filter(None, found), strict=True))
     rows, ranks = np.nonzero(places >= 0)
     columns = {"probe": template_rows(probes).names[rows], "rank": ranks + 1, "gallery": names[places[rows, ranks]]}
-    shares = job.processes.gather(count_entries(own))
+    shares = job.processes.gather(len(entries_of(own)))
     job.say(f"Searched {len(names):,} gallery entries with {len(scores):,} probes{_in_shares(shares)}.")
     if entries.subjects is not None:
         columns["gallery_subject"] = entries.subjects[places[rows, ranks]]
@@ -111,7 +115,7 @@ def _search(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery
 def _score_listed(
     job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery, listed: Comparisons
 ) -> None:
-    threshold, entries = _threshold(job, verifier), template_rows(gallery) if isinstance(gallery, Samples) else gallery
+    threshold, entries = _threshold(job, verifier), entries_of(gallery)
     first, second = listed_ends(listed, template_rows(probes), Samples(names=entries.names), str(job.options.trials))
     own = job.processes.share(len(first))
     scores = verifier.score_pairs(probes, gallery, torch.stack([first[own], second[own]]))
@@ -128,7 +132,7 @@ def _rescore(job: Job[ScoreOptions], verifier: Verifier, given: Comparisons, lis
     scores = rescored.scores[0].float().numpy()
     _require_room(job, _BYTES_A_LINE * scores.size)
     if scores.ndim == 2 and job.first:
-        np.save(job.results.draft("scores.npy"), scores)
+        np.save(job.out.draft("scores.npy"), scores)
     job.say(f"Rescored {scores.size:,} pairs.")
     _write_scores(job, "scores.csv", _pair_columns(rescored), scores.ravel(), threshold)
     _describe_input(job, verifier, [] if samples is None else [samples])
@@ -170,7 +174,7 @@ def _describe_input(job: Job[ScoreOptions], verifier: Verifier, tables: list[Sam
 
 
 def _require_room(job: Job[ScoreOptions], size: int) -> None:
-    folder = next(path for path in (job.results.folder, *job.results.folder.absolute().parents) if path.exists())
+    folder = next(path for path in (job.out.folder, *job.out.folder.absolute().parents) if path.exists())
     if size > (free := shutil.disk_usage(folder).free):
         raise InputError(
             f"the result needs {size / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free; "

@@ -14,7 +14,7 @@ from qfr_torch.metrics.rates import require_support
 from qfr_torch.report.tensorboard import log_figures_of, open_writer
 from qfr_torch.training.fitting import train
 from qfr_torch.training.options import configure
-from qfr_torch.training.settling import wants_pixels
+from qfr_torch.training.resolving import check_methods, wants_pixels
 
 
 def run(job: Job[TrainOptions]) -> None:
@@ -24,6 +24,7 @@ def run(job: Job[TrainOptions]) -> None:
     (config,) = configure([options.method], options.of_methods, protocol.thresholds)
     samples, scores = inputs.labelled_data(job, wants_pixels(config, bool(options.data.scores)))
     trials = protocol.trials(samples, scores, inputs.trial_list(job), seed)
+    check_methods([config], options.of_methods, trials, scores)
     inputs.failures(job, samples)
     if options.fmr is not None:
         require_support(options.fmr, trials.counts()[1], FEWEST_FALSE_MATCHES)  # Held-out pairs will be fewer still.
@@ -31,7 +32,7 @@ def run(job: Job[TrainOptions]) -> None:
     from qfr_torch.training.lightning import LightningEngine
 
     name = config.method.name
-    with open_writer(job.results.live("tensorboard")) if job.first else nullcontext() as writer:
+    with open_writer(*job.out.live("tensorboard")) if job.first else nullcontext() as writer:
         engine = LightningEngine(seed, job.device, writer, name, processes=job.processes)
         verifier, left_out = train(config, trials, scores, engine)
         if writer is None:

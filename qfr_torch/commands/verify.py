@@ -5,7 +5,7 @@ from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import VerifyOptions
 from qfr_torch.data.samples import Samples
-from qfr_torch.model.gallery import count_entries
+from qfr_torch.model.gallery import entries_of
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.report.tables import Table, as_text
 
@@ -29,7 +29,7 @@ def run(job: Job[VerifyOptions]) -> None:
 
 def _one(job: Job[VerifyOptions], verifier: Verifier, side: str) -> Samples:
     samples = inputs.samples_for(verifier, job, side)
-    if (count := count_entries(samples)) != 1:
+    if (count := len(entries_of(samples))) != 1:
         raise InputError(f"{side}={getattr(job.options, side)} holds {count:,} images; name one, or use qfr score")
     if samples.failed.all():
         raise InputError(

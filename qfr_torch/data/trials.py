@@ -82,6 +82,11 @@ class Trials:
             rows if self.samples.templates is None else rows[first_appearance(self.samples.templates)[1]]
         ]
 
+    @property
+    def everyone(self) -> Tensor:
+        """The mask of all the rows."""
+        return torch.ones(len(self.rows), dtype=torch.bool)
+
     def mask(self, rows: Tensor) -> Tensor:
         """Numbers of rows as a mask."""
         return torch.zeros(len(self.rows), dtype=torch.bool).index_fill_(0, rows, True)

@@ -41,16 +41,16 @@ class MethodResult:
     """
 
     def __init__(self, splits: list[SplitResult], analyses: Analyses, people: int) -> None:
-        self.genuine, self.impostor = scores = Classes.pool(split.scores for split in splits)
+        self.genuine, self.impostor = scores = Classes.join(split.scores for split in splits)
         self.calibrated, self._people = splits[0].calibrated, people
         self.figures = summarise(scores, self.calibrated, analyses.fmr)
         if self.impostor.total < 2:
             raise InputError("there is a single impostor score, and a curve needs two or more")
         self.figures["failures"] = sum(each.trials for each in splits) - self.genuine.total - self.impostor.total
-        self.sampled = SampledPairs.pool([split.sampled for split in splits])
+        self.sampled = SampledPairs.join([split.sampled for split in splits])
         self.worst = [pair for split in splits for pair in split.worst]
         self.band, self.replicates = self._with_intervals(analyses.fmr)
-        self.discard = self._discard_curves(_pool([split.qualities for split in splits]), analyses.fmr)
+        self.discard = self._discard_curves(_join([split.qualities for split in splits]), analyses.fmr)
         self.figures |= _at_thresholds(splits) | _of_searches(splits) | _of_groups(splits, analyses)
         if self.sampled.wrong_experts is not None:
             self.figures["expert_failures"] = self._expert_failures(self.sampled.wrong_experts)
@@ -126,7 +126,7 @@ class MethodResult:
         }
 
 
-def _pool(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def _join(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     names = dict.fromkeys(name for table in tables for name in table)
     return {name: np.concatenate([table[name] for table in tables if name in table]) for name in names}
 
@@ -158,7 +158,7 @@ def _of_searches(splits: list[SplitResult]) -> dict[str, Any]:
     searches = [split.searches for split in splits if split.searches is not None]
     if not (figures := identification_figures(searches) if searches else {}):
         return {}
-    alarms = _pool([{rate_key(fpir): passed for fpir, passed in each.false_positives.items()} for each in splits])
+    alarms = _join([{rate_key(fpir): passed for fpir, passed in each.false_positives.items()} for each in splits])
     return {"identification": figures | {"fpir_reached": {key: float(passed.mean()) for key, passed in alarms.items()}}}
 
 

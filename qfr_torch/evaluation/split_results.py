@@ -65,7 +65,7 @@ class SampledPairs(NamedTuple):
     wrong_experts: np.ndarray | None
 
     @staticmethod
-    def pool(parts: Sequence[SampledPairs]) -> SampledPairs:
+    def join(parts: Sequence[SampledPairs]) -> SampledPairs:
         """The samples of several splits together."""
         columns = zip(*parts, strict=True)
         return SampledPairs._make(None if each[0] is None else np.concatenate(each) for each in columns)

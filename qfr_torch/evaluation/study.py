@@ -1,13 +1,12 @@
 """Running methods through a protocol."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from qfr_torch import metrics
-from qfr_torch.backends.bayesian.network import separated_qualities
 from qfr_torch.backends.engine import Engine
 from qfr_torch.base.errors import InputError
 from qfr_torch.base.progress import progress
@@ -21,9 +20,9 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.trial_scorer import TrialScorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.training.fitting import train, untrained
-from qfr_torch.training.front_ends import Development
+from qfr_torch.training.front_ends import HeldOutFrontEnd
 from qfr_torch.training.options import MethodConfig, configure
-from qfr_torch.training.settling import needs_fitting
+from qfr_torch.training.resolving import needs_fitting
 
 _LOGGED_SPLITS = 5
 
@@ -47,20 +46,14 @@ class Study:
     def of_method(self, config: MethodConfig) -> dict[str, MethodResult]:
         """The result of a method; for ``raw`` on several black boxes, that of each as ``raw:NAME``."""
         scores, given = self.scores, self.trials.given
-        if (
-            config.method.name != "raw"
-            or not config.takes_black_boxes
-            or scores is None
-            or given is None
-            or len(given) == 1
-        ):
+        if scores is None or given is None or not shows_each_box(config, scores):
             return {config.method.name: self._result(self._fitted(config))}
         results = {}
         for place, name in enumerate(scores.matchers):
             one = slice(place, place + 1)
             alone = replace(scores, scores=scores.scores[one], matchers=(name,))
             study = replace(self, scores=alone, trials=replace(self.trials, given=given[one]))
-            results[f"raw:{name}"] = study.of_method(config)["raw"]
+            (results[f"{config.method.name}:{name}"],) = study.of_method(config).values()
         return results
 
     def of_model(self, verifier: Verifier) -> MethodResult:
@@ -70,15 +63,16 @@ class Study:
     def eer_with(self, config: MethodConfig, people: int) -> float:
         """The EER of a method when it is trained on only so many people."""
         tests = ((Scorer.of(verifier), split.test) for verifier, split in self._fitted(config, people))
-        return metrics.eer(*Classes.pool(TrialScorer(scorer, test).distributions(test) for scorer, test in tests))
+        return metrics.eer(*Classes.join(TrialScorer(scorer, test).distributions(test) for scorer, test in tests))
 
-    def separated_qualities(self) -> Tensor | None:
-        """Each row's SNMS quality by the raw scores of all the data, to be shown and never fitted on."""
+    def quality_labels(self, configs: Sequence[MethodConfig]) -> Tensor | None:
+        """Each row's quality as some method would label it from the raw scores of all the data; never fitted on."""
+        labelling = [backend for each in configs if (backend := each.method.build_backend()).labels_quality]
         (raw,) = configure(["raw"], {})
-        if self.trials.people is None or needs_fitting(raw, self.trials.samples):
+        if not labelling or self.trials.people is None or needs_fitting(raw, self.trials.samples):
             return None
-        development = Development(untrained(raw, self.trials, self.scores).front_end, self.trials)
-        return separated_qualities(development.training_data(cosine=False, seed=self.analyses.seed))
+        front_end = HeldOutFrontEnd(untrained(raw, self.trials, self.scores).front_end, self.trials)
+        return labelling[0].quality_labels(front_end.training_data(cosine=False, seed=self.analyses.seed))
 
     def _fitted(self, config: MethodConfig, people: int | None = None) -> Iterator[tuple[Verifier, Split]]:
         """Each split that has trials to test, with the method as fitted for it."""
@@ -103,6 +97,12 @@ class Study:
             raise InputError("this protocol leaves no pair to test; add images, or choose another protocol")
         people = self.trials.people
         return MethodResult(splits, self.analyses, 0 if people is None else int(people.max()) + 1)
+
+
+def shows_each_box(config: MethodConfig, scores: Comparisons | None) -> bool:
+    """Whether ``config`` only passes a score on, and is given several black boxes, which are then shown one by one."""
+    several = scores is not None and len(scores.matchers) > 1
+    return several and config.black_box and not config.method.build_backend().learns
 
 
 def _with_fewer_people(training: Trials, count: int, seed: int) -> Trials:

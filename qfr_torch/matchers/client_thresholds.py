@@ -67,7 +67,9 @@ def hold_out(templates: Templates, sessions: np.ndarray | None) -> tuple[Templat
     """
     weights = templates.weights.clone()
     held = torch.full((templates.count, _SLOTS), -1, device=weights.device)
-    numbers = None if sessions is None else torch.from_numpy(np.unique(sessions, return_inverse=True)[1]).to(held)
+    numbers = (
+        None if sessions is None else torch.from_numpy(np.unique(sessions.astype(str), return_inverse=True)[1]).to(held)
+    )
     members = templates.index.argsort(stable=True).split(templates.index.bincount().tolist())
     for template, rows in enumerate(members):
         rows = rows[weights[rows] > 0]

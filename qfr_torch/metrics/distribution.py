@@ -42,7 +42,7 @@ class Distribution:
         return scores if isinstance(scores, Distribution) else Distribution(scores)
 
     @staticmethod
-    def pool(parts: Sequence[Distribution]) -> Distribution:
+    def join(parts: Sequence[Distribution]) -> Distribution:
         """All the scores of ``parts``."""
         if len(parts) == 1:
             return parts[0]
@@ -100,9 +100,9 @@ class Classes(NamedTuple):
     impostor: Distribution
 
     @staticmethod
-    def pool(parts: Iterable[Classes]) -> Classes:
+    def join(parts: Iterable[Classes]) -> Classes:
         """All the scores of ``parts``."""
-        return Classes(*map(Distribution.pool, zip(*parts, strict=True)))
+        return Classes(*map(Distribution.join, zip(*parts, strict=True)))
 
     def mapped(self, scale: float, shift: float) -> Classes:
         """The scores under a rising affine map."""

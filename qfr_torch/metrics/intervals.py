@@ -32,20 +32,23 @@ def resample(
         rates: (F,) false match rates.
     """
     # Errors come from low genuine and high impostor scores, so those are kept singly and the rest merged.
-    mated, mated_weights = _condense(np.flatnonzero(genuine), scores, weights)
-    strangers, stranger_weights = (each[::-1] for each in _condense(np.flatnonzero(~genuine), -scores, weights))
-    genuine_scores, impostor_scores = Distribution(scores[mated]), Distribution(scores[strangers])
-    owners, (first, second) = people[mated, 0], people[strangers].T
+    genuine_pairs, genuine_weights = _condense(np.flatnonzero(genuine), scores, weights)
+    impostor_pairs, impostor_weights = (each[::-1] for each in _condense(np.flatnonzero(~genuine), -scores, weights))
+    genuine_scores, impostor_scores = Distribution(scores[genuine_pairs]), Distribution(scores[impostor_pairs])
+    owners, (first, second) = people[genuine_pairs, 0], people[impostor_pairs].T
     generator = np.random.default_rng(0)
     found = Replicates(np.full(REPLICATES + 1, np.nan), np.full((REPLICATES + 1, len(rates)), np.nan))
     for replicate in range(REPLICATES + 1):
-        drawn = mated_weights, stranger_weights
+        drawn = genuine_weights, impostor_weights
         if replicate and count:
             times = np.bincount(generator.integers(count, size=count), minlength=count).astype(float)
-            drawn = mated_weights * times[owners], stranger_weights * times[first] * times[second]
+            drawn = genuine_weights * times[owners], impostor_weights * times[first] * times[second]
         elif replicate:
-            mated_times, stranger_times = generator.poisson(size=len(mated)), generator.poisson(size=len(strangers))
-            drawn = mated_weights * mated_times, stranger_weights * stranger_times[::-1]
+            genuine_times, impostor_times = (
+                generator.poisson(size=len(genuine_pairs)),
+                generator.poisson(size=len(impostor_pairs)),
+            )
+            drawn = genuine_weights * genuine_times, impostor_weights * impostor_times[::-1]
         classes = genuine_scores.recounted(drawn[0]), impostor_scores.recounted(drawn[1])
         if all(each.total for each in classes):
             found.eer[replicate], found.fnmr[replicate] = eer(*classes), fnmr_curve(*classes, rates)

@@ -20,13 +20,13 @@ class Encoded:
         codes: The back end's.
         failed: (N,) mask of the failures to acquire.
         embeddings: (N, d) after any projection, if a matcher will need them.
-        held_out: (N, H, d) the images that set each template's client threshold; NaN where it has none.
+        threshold_images: (N, H, d) the images that set each template's client threshold; NaN where it has none.
     """
 
     codes: Codes
     failed: Tensor
     embeddings: Tensor | None = None
-    held_out: Tensor | None = None
+    threshold_images: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.failed)
@@ -41,7 +41,7 @@ class Encoded:
             {key: change(*(each.codes[key] for each in everyone)) for key in self.codes},
             change(*(each.failed for each in everyone)),
             None if self.embeddings is None else change(*(each.embeddings for each in everyone)),
-            None if self.held_out is None else change(*(each.held_out for each in everyone)),
+            None if self.threshold_images is None else change(*(each.threshold_images for each in everyone)),
         )
 
     @staticmethod

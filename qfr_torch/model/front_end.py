@@ -124,7 +124,11 @@ class FrontEnd(nn.Module):
                 entries = take(entries, (usable.cumsum(0) - 1).clamp_min(0))
             thresholds = None
             if self.client_thresholds is not None:
-                held = torch.full_like(embeddings[:, None], torch.nan) if gallery.held_out is None else gallery.held_out
+                held = (
+                    torch.full_like(embeddings[:, None], torch.nan)
+                    if gallery.threshold_images is None
+                    else gallery.threshold_images
+                )
                 people = np.full(len(held), "") if subjects is None else subjects
                 thresholds = self.client_thresholds(matcher, entries, shared, held, people)
             found.append(MatcherCodes(entries, shared, thresholds))

@@ -47,7 +47,9 @@ class Gallery:
 
     def __add__(self, more: Gallery) -> Gallery:
         """This gallery's entries, and then those of ``more``."""
-        if more.model != self.model or (more.encoded.held_out is None) != (self.encoded.held_out is None):
+        if more.model != self.model or (more.encoded.threshold_images is None) != (
+            self.encoded.threshold_images is None
+        ):
             raise InputError("only galleries that the same model enrolled in the same way can be joined")
         if (self.subjects is None or more.subjects is None) and (both := np.intersect1d(self.people, more.people)).size:
             raise InputError(f"both galleries have {some(both)}; give the samples subjects, or names of their own")
@@ -76,7 +78,7 @@ class Gallery:
             "codes": encoded.codes,
             "failed": encoded.failed,
             "embeddings": encoded.embeddings,
-            "held_out": encoded.held_out,
+            "threshold_images": encoded.threshold_images,
             "names": self.names.tolist(),
             "subjects": None if self.subjects is None else self.subjects.tolist(),
             "model": self.model,
@@ -87,11 +89,11 @@ class Gallery:
     def load(path: PathLike) -> Gallery:
         """Reads what :meth:`save` wrote, in this or any earlier version."""
         with storage.reading(path, "gallery") as content:
-            encoded = Encoded(content["codes"], content["failed"], content["embeddings"], content["held_out"])
+            encoded = Encoded(content["codes"], content["failed"], content["embeddings"], content["threshold_images"])
             subjects = None if content["subjects"] is None else np.array(content["subjects"], dtype=str)
             return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"])
 
 
-def count_entries(gallery: Samples | Gallery) -> int:
-    """How many rows or columns of scores it makes: its templates if it has them, or else its images."""
-    return len(template_rows(gallery) if isinstance(gallery, Samples) else gallery)
+def entries_of(side: Samples | Gallery) -> Samples | Gallery:
+    """One row, with its name and any subject, for each thing that is scored: each template, or else each image."""
+    return template_rows(side) if isinstance(side, Samples) else side

@@ -61,7 +61,7 @@ def _gallery_1_to_2(old: Content) -> Content:
     apart = {
         "failed": codes.pop("failed"),
         "embeddings": codes.pop("embedding", None),
-        "held_out": codes.pop("held", None),
+        "threshold_images": codes.pop("held", None),
     }
     return old | apart | {"codes": codes}
 

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from typing import Protocol, cast
+from typing import Protocol, TypeGuard, cast
 
 import numpy as np
 import torch
@@ -61,6 +61,10 @@ class Scorer:
         """Whether a search can rule pairs out in low precision."""
         return self.backend.inner_product and can_screen(self.like)
 
+    def can_divide(self, gallery: Samples | Gallery) -> TypeGuard[Samples]:
+        """Whether ``gallery`` is samples that may be encoded a few rows at a time."""
+        return isinstance(gallery, Samples) and gallery.templates is None and not self.front_end.whole_gallery
+
     # Encoding
 
     def encode(self, samples: Samples, side: Side, warn: bool = True) -> Encoded:
@@ -96,7 +100,7 @@ class Scorer:
         if side == "gallery" and self.front_end.projection is not None:
             samples = samples.with_perturbations()
         columns = self.front_end.read(samples)
-        templates, held_out = Templates.of(samples, columns.failed), None
+        templates, threshold_images = Templates.of(samples, columns.failed), None
         if self.backend.pools:
             embeddings, features = self.front_end(columns)
             codes = self.backend.pool(embeddings, features, templates, side)
@@ -104,8 +108,8 @@ class Scorer:
         if side == "gallery" and self.front_end.client_thresholds is not None:
             templates, rows = hold_out(templates, samples.extra.get("session"))
             images = cast(Tensor, self.front_end.project(columns).embeddings)
-            held_out = images[rows].masked_fill(rows[..., None] < 0, torch.nan)
-        return replace(self.encode_columns(columns.pooled(templates), side), held_out=held_out)
+            threshold_images = images[rows].masked_fill(rows[..., None] < 0, torch.nan)
+        return replace(self.encode_columns(columns.pooled(templates), side), threshold_images=threshold_images)
 
     def _calibrated(self, codes: Codes, side: Side) -> Codes:
         """Where the score is an inner product, the calibration goes into the vectors and costs a tile nothing."""

@@ -44,7 +44,7 @@ def best_candidates(
     (count, width), places = places.shape, places.sort().values
     places[:, 1:].masked_fill_(places.diff() == 0, -1)
     first, second = torch.arange(count).repeat_interleave(width), places.clamp_min(0).flatten()
-    if isinstance(gallery, Samples) and gallery.templates is None and not scorer.front_end.whole_gallery:
+    if scorer.can_divide(gallery):
         needed, second = second.unique(return_inverse=True)
         gallery = gallery[needed]
     scores = score_list(scorer, listed_tiles(scorer, probes, scorer.enrol(gallery), first, second, clients=None))

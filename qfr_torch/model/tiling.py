@@ -40,8 +40,9 @@ def crossed_tiles(
         tall: Such tiles multiply fastest, while wider ones suit a search, a triangle and a file.
     """
     height, width = tile_shape(len(probes), scorer.like, tall)
-    piecewise = isinstance(gallery, Samples) and gallery.templates is None and not scorer.front_end.whole_gallery
-    pieces = spans(len(gallery), max(_PIECE, width)) if piecewise and len(gallery) else [slice(0, None)]
+    pieces = (
+        spans(len(gallery), max(_PIECE, width)) if scorer.can_divide(gallery) and len(gallery) else [slice(0, None)]
+    )
     stripes = [(piece, rows) for piece in pieces for rows in spans(len(probes), height)]
     for piece, rows in progress(stripes, "scoring") if len(stripes) > 1 else stripes:
         if rows.start == 0:

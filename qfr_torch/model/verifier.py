@@ -23,7 +23,7 @@ from qfr_torch.metrics.calibration import Calibration
 from qfr_torch.model import storage
 from qfr_torch.model.export import padded_vectors, require_inner_product
 from qfr_torch.model.front_end import FrontEnd
-from qfr_torch.model.gallery import Gallery, count_entries
+from qfr_torch.model.gallery import Gallery, entries_of
 from qfr_torch.model.method import Method
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.search import best_candidates, best_matches
@@ -81,7 +81,7 @@ class Verifier(nn.Module):
         """The score (P, G) of every probe against every gallery entry."""
         scorer = self._scorer(gallery)
         encoded = scorer.encode(probes, "probe")
-        shape = len(encoded), count_entries(gallery)
+        shape = len(encoded), len(entries_of(gallery))
         try:
             scores = allocate(shape, scorer.like)
         except (MemoryError, torch.OutOfMemoryError) as error:
@@ -104,20 +104,13 @@ class Verifier(nn.Module):
         scorer = self._scorer(gallery)
         if pairs is None:
             return scorer.compare(row_by_row_tile(scorer, probes, gallery))
-        encoded, enrolled, rows = (
-            scorer.encode(probes, "probe"),
-            scorer.enrol(gallery),
-            torch.as_tensor(pairs).long().cpu(),
-        )
-        if (
-            rows.ndim != 2
-            or len(rows) != 2
-            or ((rows < 0) | (rows >= rows.new_tensor([[len(encoded)], [len(enrolled)]]))).any()
-        ):
+        encoded, enrolled, rows = scorer.encode(probes, "probe"), scorer.enrol(gallery), torch.as_tensor(pairs).cpu()
+        listed = rows.ndim == 2 and len(rows) == 2 and bool((rows == rows.long().abs()).all())
+        if not listed or (rows[0] >= len(encoded)).any() or (rows[1] >= len(enrolled)).any():
             raise InputError(
                 f"pairs must be (2, T): rows of the {len(encoded):,} probes and of the {len(enrolled):,} entries"
             )
-        return score_list(scorer, listed_tiles(scorer, encoded, enrolled, rows[0], rows[1]))
+        return score_list(scorer, listed_tiles(scorer, encoded, enrolled, rows[0].long(), rows[1].long()))
 
     @inference
     def rescore(self, comparisons: Comparisons, samples: Samples | None = None) -> Comparisons:
@@ -153,14 +146,14 @@ class Verifier(nn.Module):
         if k < 1:
             raise InputError(f"a search keeps at least one match, not {k}")
         scorer = self._scorer(gallery)
-        return best_matches(scorer, scorer.encode(probes, "probe"), gallery, min(k, count_entries(gallery)))
+        return best_matches(scorer, scorer.encode(probes, "probe"), gallery, min(k, len(entries_of(gallery))))
 
     @inference
     def rerank(self, probes: Samples, gallery: Samples | Gallery, candidates: Any) -> tuple[Tensor, Tensor]:
         """Rescores the ``candidates`` (P, C) that a vector index found, as :meth:`search` would. −1 is no candidate."""
         scorer = self._scorer(gallery)
         encoded, places = scorer.encode(probes, "probe"), torch.as_tensor(candidates).long().to(scorer.like.device)
-        count, size = len(encoded), count_entries(gallery)
+        count, size = len(encoded), len(entries_of(gallery))
         if places.ndim != 2 or len(places) != count or not places.numel() or places.max() >= size:
             raise InputError(f"candidates need a row for each of the {count:,} probes, of places below {size:,}")
         return best_candidates(scorer, encoded, gallery, places)
@@ -219,6 +212,8 @@ class Verifier(nn.Module):
         A pair with a failure to acquire, or without a score, is no match; see :meth:`Inference.without`.
         """
         require_kind("the gallery side", gallery, Samples)
+        if scores is not None and not self.method.black_boxes:
+            raise InputError("this model scores the embeddings itself; leave out scores=")
         matcher, given = (
             Scorer(self.front_end, MatcherScore()),
             None if scores is None else torch.as_tensor(scores)[None],

@@ -11,7 +11,7 @@ from qfr_torch.numerics.blocks import take_rows
 from qfr_torch.numerics.product import product
 
 Codes = dict[str, Tensor]
-"""Tensors with one row an image. A stage names its own, and no other stage reads them."""
+"""Tensors with one row an image. A stage names its own. Only an inner product's ``vector`` is read elsewhere."""
 
 Side = Literal["probe", "gallery"]
 SIDES: tuple[Side, Side] = ("probe", "gallery")

@@ -9,10 +9,10 @@ from torch.utils.tensorboard import SummaryWriter
 from qfr_torch.report.tables import Figures
 
 
-def open_writer(folder: Path) -> SummaryWriter:
-    """A writer of events in ``folder``, to be used in a ``with`` block."""
+def open_writer(folder: Path, ending: str) -> SummaryWriter:
+    """A writer of events in a file in ``folder`` whose name has this ``ending``, to be used in a ``with`` block."""
     # The writer takes a path with "://" in it for a URL, which an absolute one cannot be.
-    return SummaryWriter(str(folder.absolute()), max_queue=1000)
+    return SummaryWriter(str(folder.absolute()), max_queue=1000, filename_suffix=ending)
 
 
 def log_figures_of(writer: SummaryWriter, methods: Figures, settings: Mapping[str, Mapping[str, Any]]) -> None:

@@ -98,8 +98,8 @@ def _with_labels(source: Verifier, trials: Trials, seed: int) -> Verifier:
         source, trials.samples, trials.known_people, torch.stack(masks).int().argmax(0)
     )
     parts = [Part.of(rows, trials, source.front_end, seed) for rows in masks]
-    calibration, held_out = calibrate(source.method, parts, without_each_part, backend, affine=backend.calibrated)
-    return Verifier(source.method, source.front_end, backend, calibration, held_out)
+    calibration, figures = calibrate(source.method, parts, without_each_part, backend, affine=backend.calibrated)
+    return Verifier(source.method, source.front_end, backend, calibration, figures)
 
 
 def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:

@@ -22,7 +22,7 @@ from qfr_torch.training.front_ends import Division, choose_settings, fit_front_e
 from qfr_torch.training.held_out import calibrate
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
-from qfr_torch.training.settling import settle
+from qfr_torch.training.resolving import check_methods, resolve_method
 
 MOST_TRAINING_ROWS = 120_000
 """So many 512-dimensional images train in about 3 GB."""
@@ -51,8 +51,9 @@ def fit(
     from qfr_torch.training.lightning import LightningEngine
 
     (config,) = configure([method], options)
-    engine = LightningEngine(seed, torch.device(device))
-    verifier, left_out = train(config, define_trials(samples, scores, trials), scores, engine)
+    defined = define_trials(samples, scores, trials)
+    check_methods([config], options, defined, scores)
+    verifier, left_out = train(config, defined, scores, LightningEngine(seed, torch.device(device)))
     left_out.warn()
     return verifier.to(device)
 
@@ -61,24 +62,24 @@ def fit(
 @torch.inference_mode(False)
 def train(config: MethodConfig, trials: Trials, scores: Comparisons | None, engine: Engine) -> tuple[Verifier, LeftOut]:
     """Fits ``config`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read."""
-    trials, left_out = clean(_affordable(trials, engine.seed))
-    method, signature = settle(config, trials, scores)
+    trials, left_out = clean(_limit_rows(trials, engine.seed))
+    method, signature = resolve_method(config, trials, scores)
     front_end, backend = FrontEnd(method, signature), method.build_backend()
     division = fit_front_end(front_end, backend, trials.by_image() if backend.pools else trials, engine.seed)
-    method = choose_settings(method, front_end, division.developments)
+    method = choose_settings(method, front_end, division.held_out)
     without_each_part = _fit_backend(backend, division, engine)
     affine = backend.calibrated and not backend.calibrates_itself
-    calibration, held_out = calibrate(method, division.parts, without_each_part, backend, affine)
-    return Verifier(method, front_end, backend, calibration, held_out), left_out
+    calibration, figures = calibrate(method, division.parts, without_each_part, backend, affine)
+    return Verifier(method, front_end, backend, calibration, figures), left_out
 
 
 def untrained(config: MethodConfig, trials: Trials, scores: Comparisons | None) -> Verifier:
     """The verifier of a method that learns nothing. It scores, but has no thresholds."""
-    method, signature = settle(config, trials, scores)
+    method, signature = resolve_method(config, trials, scores)
     return Verifier(method, FrontEnd(method, signature), method.build_backend(), Calibration())
 
 
-def _affordable(trials: Trials, seed: int) -> Trials:
+def _limit_rows(trials: Trials, seed: int) -> Trials:
     """The trials of randomly drawn people who have ``MOST_TRAINING_ROWS`` together, if there are more."""
     if len(trials.rows) <= MOST_TRAINING_ROWS or trials.layout == "list":
         return trials
@@ -93,9 +94,7 @@ def _fit_backend(backend: Backend, division: Division, engine: Engine) -> Sequen
     """Fits ``backend``, and returns it as fitted without each part."""
     if not backend.learns:
         return [backend] * len(division.parts)
-    data = TrainingData.pool(
-        [each.training_data(backend.context.cosine, engine.seed) for each in division.developments]
-    )
+    data = TrainingData.join([each.training_data(backend.context.cosine, engine.seed) for each in division.held_out])
     parts = torch.zeros_like(data.people)
     for number, part in enumerate(division.parts):
         parts[torch.isin(data.people, part.people)] = number

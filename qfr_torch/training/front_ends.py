@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from qfr_torch.backends.base import Backend, required
 from qfr_torch.backends.raw import MatcherScore
@@ -19,11 +19,12 @@ from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.method import Method, Stage
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.trial_scorer import TrialScorer
+from qfr_torch.numerics.state import restore, stored_tensors
 from qfr_torch.training.held_out import Part, divide_people
 
 
 @dataclass(frozen=True)
-class Development:
+class HeldOutFrontEnd:
     """A front end, and ``trials`` of people whom its projection and matchers were not fitted on."""
 
     front_end: FrontEnd
@@ -53,9 +54,9 @@ class Development:
 
 
 class Division(NamedTuple):
-    """The ``developments`` whose scores the back end learns from, and the ``parts`` that it leaves out in turn."""
+    """The front ends ``held_out``, whose scores the back end learns from, and the ``parts`` that it leaves out."""
 
-    developments: list[Development]
+    held_out: list[HeldOutFrontEnd]
     parts: list[Part]
 
 
@@ -70,49 +71,54 @@ def fit_front_end(front_end: FrontEnd, backend: Backend, trials: Trials, seed: i
     supervised = (projection is not None and projection.supervised) or any(each.learns for each in front_end.matchers)
     world = _world_rows(trials, backend.reads_embeddings, seed) if supervised else None
     development = trials if world is None else trials.among(~world)
-    _fit_matchers(front_end, trials if world is None else trials.among(world), development)
+    _fit_stages(front_end, trials if world is None else trials.among(world), development)
     front_end.features.fit(front_end.project(front_end.read(development.samples, pooled=True)))
     if supervised and world is None:
-        developments, parts = [], []
+        held_out, parts = [], []
         for rows in divide_people(trials, backend.most_parts, seed):
             copy, own, others = deepcopy(front_end), trials.among(rows), trials.among(~rows)
-            _fit_matchers(copy, others, others)
-            developments.append(Development(copy, own))
-            parts.append(Part.of(own.known_people >= 0, own, copy, seed))
-        return Division(developments, parts)
-    masks = divide_people(development, backend.most_parts, seed) if backend.learns else [development.known_people >= 0]
+            _fit_stages(copy, others, others)
+            held_out.append(HeldOutFrontEnd(copy, own))
+            parts.append(Part.of(own.everyone, own, copy, seed))
+        return Division(held_out, parts)
+    masks = divide_people(development, backend.most_parts, seed) if backend.learns else [development.everyone]
     return Division(
-        [Development(front_end, development)], [Part.of(rows, development, front_end, seed) for rows in masks]
+        [HeldOutFrontEnd(front_end, development)], [Part.of(rows, development, front_end, seed) for rows in masks]
     )
 
 
 @torch.no_grad()
-def choose_settings(method: Method, front_end: FrontEnd, developments: list[Development]) -> Method:
-    """Gives each matcher of every front end the setting, such as σ, with the least minimum Cllr on ``developments``.
+def choose_settings(method: Method, front_end: FrontEnd, held_out: list[HeldOutFrontEnd]) -> Method:
+    """Gives each matcher of every front end the setting, such as σ, with the least minimum Cllr when ``held_out``.
 
     Returns ``method`` with those settings among its matchers' options.
     """
-    first = developments[0]
+    first = held_out[0]
     if not any(matcher.has_choices for matcher in front_end.matchers):
         return method
     embeddings = _projected(first.front_end, _usable(first.trials.samples))
     choices = [matcher.choices(embeddings) or [{}] for matcher in first.front_end.matchers]
-    drawn = [each.trials.sample(20_000, 50_000) for each in developments]
+    drawn = [each.trials.sample(20_000, 50_000) for each in held_out]
 
-    def apply(numbers: list[int]) -> list[dict[str, float]]:
-        settings = [options[number % len(options)] for options, number in zip(choices, numbers, strict=True)]
-        for each in (front_end, *(development.front_end for development in developments)):
-            for matcher, setting in zip(each.matchers, settings, strict=True):
-                vars(matcher).update(setting)
-        return settings
+    def apply(numbers: list[int]) -> Method:
+        settings = (options[number % len(options)] for options, number in zip(choices, numbers, strict=True))
+        stages = (
+            Stage(stage.name, stage.options | each) for stage, each in zip(method.matchers, settings, strict=True)
+        )
+        tried = replace(method, matchers=tuple(stages))
+        for each in {front_end, *(own.front_end for own in held_out)}:
+            # Built anew and given the fitted tensors, just as a saved model will be.
+            matchers = nn.ModuleList(tried.build_matchers())
+            restore(stored_tensors({"": matchers}), stored_tensors({"": each.matcher_modules}))
+            each.matcher_modules = matchers
+        return tried
 
     costs = []
     for attempt in range(max(map(len, choices))):
         apply([attempt] * len(choices))
-        pairs = PairList.join([each.matched(own) for each, own in zip(developments, drawn, strict=True)])
+        pairs = PairList.join([each.matched(own) for each, own in zip(held_out, drawn, strict=True)])
         costs.append([min_cllr(*pairs.scored(column).classes) for column in pairs.scores.T])
-    best = zip(method.matchers, apply(np.argmin(costs, 0).tolist()), strict=True)
-    return replace(method, matchers=tuple(Stage(stage.name, stage.options | setting) for stage, setting in best))
+    return apply(np.argmin(costs, 0).tolist())
 
 
 def _world_rows(trials: Trials, needed: bool, seed: int) -> Tensor | None:
@@ -126,7 +132,7 @@ def _world_rows(trials: Trials, needed: bool, seed: int) -> Tensor | None:
     return deal(people, 2, seed) == 0 if needed else None
 
 
-def _fit_matchers(front_end: FrontEnd, world: Trials, development: Trials) -> None:
+def _fit_stages(front_end: FrontEnd, world: Trials, development: Trials) -> None:
     """Fits the projection and the matchers on ``world``, and takes any impostor cohort from ``development``."""
     if front_end.projection is not None:
         images = _usable(world.samples).with_perturbations()

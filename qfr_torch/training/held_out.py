@@ -14,7 +14,7 @@ from qfr_torch.backends.raw import MatcherScore
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.trials import Trials, deal
 from qfr_torch.metrics.calibration import Calibration
-from qfr_torch.metrics.distribution import Classes
+from qfr_torch.metrics.distribution import Classes, Distribution
 from qfr_torch.metrics.summary import summarise
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.method import Method
@@ -76,7 +76,7 @@ def score_parts(parts: Sequence[Part], backends: Sequence[Backend], calibration:
     ]
     if not found:
         raise _too_few_pairs()
-    return Classes.pool(found)
+    return Classes.join(found)
 
 
 def calibrate(
@@ -93,11 +93,7 @@ def calibrate(
         raise _too_few_pairs()
     calibration.fit(*scores, affine)
 
-    # The thresholds must also hold in two other ways of scoring. The final back end puts a black box's tied scores at
-    # a level of its own; and a single pair's rivals are the training people, not the clients.
-    if method.black_boxes or any(part.trials.clients and part.front_end.whole_gallery for part in parts):
-        singly = [replace(part, enrolled=replace(part.enrolled, clients=False)) for part in parts]
-        other = score_parts(singly, [final] * len(parts) if method.black_boxes else backends).impostor
+    if (other := _impostors_in_service(method, parts, backends, final)) is not None:
         calibration.fit_thresholds(scores.impostor.envelope(other), *calibration.mapping)
 
     figures = {
@@ -107,6 +103,20 @@ def calibrate(
     }
     figures[method.name] = summarise(scores.mapped(*calibration.mapping), final.calibrated, method.fmr)
     return calibration, {"methods": figures}
+
+
+def _impostors_in_service(
+    method: Method, parts: Sequence[Part], backends: Sequence[Backend], final: Backend
+) -> Distribution | None:
+    """The same impostor pairs as the model may also score them, if that differs. Its thresholds must hold there too."""
+    singly = [replace(part, enrolled=replace(part.enrolled, clients=False)) for part in parts]
+    if method.black_boxes:
+        # The final back end puts a black box's tied scores at a level of its own.
+        return score_parts(singly, [final] * len(parts)).impostor
+    if any(part.trials.clients and part.front_end.whole_gallery for part in parts):
+        # A single pair's rivals are the training people, and not the other clients.
+        return score_parts(singly, backends).impostor
+    return None
 
 
 def _capped(trials: Trials, seed: int) -> Trials:

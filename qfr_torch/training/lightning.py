@@ -46,7 +46,7 @@ class LightningEngine:
     validate: Callable[[], float] | None = None
     processes: Processes = Processes()  # noqa: RUF009
 
-    def watching(self, name: str, validate: Callable[[], float]) -> LightningEngine:
+    def with_validation(self, name: str, validate: Callable[[], float]) -> LightningEngine:
         return replace(self, name=f"{self.name}/{name}", validate=validate)
 
     def iterate(self, module: nn.Module, update: Callable[[], Tensor], steps: int) -> None:

@@ -8,9 +8,17 @@ from typing import Any, cast
 from omegaconf import OmegaConf
 
 from qfr_torch.backends import BACKENDS
-from qfr_torch.backends.base import Context
+from qfr_torch.backends.base import Backend
 
 DEFAULT_METHOD = "bilinear"
+
+
+@dataclass
+class Features:
+    """The names of the ``sources`` of quality features, and whether to add the features' ``squares``."""
+
+    sources: list[str] = field(default_factory=list)
+    squares: bool = False
 
 
 @dataclass
@@ -18,7 +26,6 @@ class MethodFile:
     """A file in ``conf/method``. A stage is written as its ``name`` beside its options.
 
     Attributes:
-        features: The names of their ``sources``, whether to add their ``squares``, and any source's options.
         fallback_features: The sources to use if the data has nothing for those.
         thresholds: ``global`` or ``client``.
         black_box: Whether any matcher will do, a black box among them, in place of its own ``matchers``.
@@ -29,7 +36,7 @@ class MethodFile:
     backend: dict[str, Any]
     matchers: list[dict[str, Any]] = field(default_factory=lambda: [{"name": "cosine"}])
     projection: dict[str, Any] | None = None
-    features: dict[str, Any] = field(default_factory=dict)
+    features: Features = field(default_factory=Features)
     fallback_features: list[str] = field(default_factory=list)
     thresholds: str = "global"
     black_box: bool = True
@@ -49,7 +56,7 @@ def methods_without_files() -> dict[str, dict[str, Any]]:
             "name": name,
             "backend": {"name": name},
             "features": _files()[DEFAULT_METHOD]["features"] if backend.reads_features else {},
-            "black_box": not backend(Context(cosine=False)).inner_product,
+            "black_box": backend.inner_product is Backend.inner_product,
         }
         for name, backend in BACKENDS.items()
         if name not in used

@@ -1,11 +1,13 @@
 """From a method's file and a user's options to the method that is asked for. An option that does nothing is refused."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field, fields, make_dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from qfr_torch.backends import BACKENDS
 from qfr_torch.base.errors import InputError, look_up, unknown
@@ -23,21 +25,19 @@ _IS_CLIENT = {"global": False, "client": True}
 
 @dataclass(frozen=True)
 class MethodConfig:
-    """A method as it is asked for, before the data has its say; see :func:`qfr_torch.training.settling.settle`.
+    """A method as it is asked for, before :mod:`qfr_torch.training.resolving` fits it to the data.
 
     Attributes:
         method: With its own matchers, and with all the sources that it would like.
-        fallback_sources: Used if the data has nothing for any of those.
-        takes_black_boxes: Whether given scores take the place of its matchers.
-        pixel_projection: Used if it has none and the embeddings are pixels.
-        matcher_options: The names of the user's options that would be lost with its matchers.
+        fallback_features: Used if the data has nothing for any of those.
+        black_box: Whether given scores take the place of its matchers.
+        projection_of_pixels: Used if it has none and the embeddings are pixels.
     """
 
     method: Method
-    fallback_sources: tuple[Stage, ...] = ()
-    takes_black_boxes: bool = False
-    pixel_projection: Stage | None = None
-    matcher_options: tuple[str, ...] = ()
+    fallback_features: tuple[Stage, ...] = ()
+    black_box: bool = False
+    projection_of_pixels: Stage | None = None
 
 
 @dataclass
@@ -59,50 +59,90 @@ def configure(
 
     Every option must act on at least one of them. ``thresholds`` is the protocol's kind, for those that can have it.
     """
-    options = {name: value for name, value in options.items() if value is not None}
+    options = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in options.items()
+        if value is not None
+    }
     chosen = {name: options[name] for name in options.keys() & {each.name for each in fields(_Choices)}}
     choices = structured(_Choices, chosen, "the method")
     require_rate(choices.fmr)
     contents = [look_up(known_methods(), "method", each) if isinstance(each, str) else each for each in methods]
     configs = [_configure(structured(MethodFile, each, "a method"), choices, options, thresholds) for each in contents]
-    if configs:
-        _refuse_idle_options(configs, choices, options)
+    for name in choices.matcher:
+        look_up(MATCHERS, "matcher", name)
+    widest = [replace(each.method, sources=each.method.sources + each.fallback_features) for each in configs]
+    refuse_idle_options(widest, options)
     return configs
 
 
+def refuse_idle_options(methods: Sequence[Method], options: Mapping[str, Any]) -> None:
+    """Refuses any of the user's ``options`` that acts on none of the ``methods``, as asked for or as resolved."""
+    if not methods:
+        return
+    names, given = (
+        ", ".join(method.name for method in methods),
+        {key for key, value in options.items() if value is not None},
+    )
+    boxes = " behind a black box" * all(method.black_boxes for method in methods)
+    if "matcher" in given:
+        matchers = (options["matcher"],) if isinstance(options["matcher"], str) else tuple(options["matcher"])
+        if all(method.matcher_names != matchers for method in methods):
+            raise InputError(
+                f"the matcher of {names} is fixed; leave out matcher=, or use bilinear, qmf, raw or a bn_ method"
+            )
+    if options.get("thresholds") == "client" and not any(method.client_thresholds for method in methods):
+        raise InputError(f"thresholds=client does nothing for {names}{boxes}: it needs a matcher's scores in LDA space")
+    known = {"matcher", "thresholds", "fmr"} | (set() if boxes else {"projection"})
+    for method in methods:
+        stages = method.backend, *method.matchers, method.projection, *method.sources
+        known |= {name for stage in stages if stage for name in stage.options}
+        known |= {"sources", "squares"} if BACKENDS[method.backend.name].reads_features else set()
+    if idle := given - known:
+        raise unknown(f"option of {names}{boxes}:", min(idle), known)
+
+
 def _configure(file: MethodFile, choices: _Choices, options: Mapping[str, Any], thresholds: str | None) -> MethodConfig:
-    matchers, projection, black_box = file.matchers, file.projection, file.black_box
-    if choices.matcher and file.black_box:
-        matchers, black_box = [{"name": name} for name in choices.matcher], False
-        projection = None if choices.matcher == ["cosine"] else {"name": "lda"}
-    if choices.projection is not None:
-        projection = None if choices.projection == "none" else {"name": choices.projection}
-    backend = _stage(BACKENDS, "back end", file.backend, options)
-    sources, fallback, features = file.features.get("sources", []), file.fallback_features, dict(file.features)
-    if BACKENDS[backend.name].reads_features:
-        features |= options
-        sources, fallback = (choices.sources, []) if "sources" in options else (sources, fallback)
-    source = partial(_stage, SOURCES, "quality source", options=features)
-    client = look_up(_IS_CLIENT, "kind of thresholds", choices.thresholds or thresholds or file.thresholds)
+    file, stage = _with_choices(file, choices, options), partial(_stage, options=options)
+    backend = stage(BACKENDS, "back end", file.backend)
     method = Method(
         file.name,
         backend,
-        matchers=tuple(_stage(MATCHERS, "matcher", matcher, options) for matcher in matchers),
-        projection=None if projection is None else _stage(PROJECTIONS, "projection", projection, options),
-        sources=tuple(source({"name": name}) for name in sources),
-        squares=bool(features.get("squares") if choices.squares is None else choices.squares and sources),
-        client_thresholds=client and (projection is not None or file.thresholds == "client"),
+        matchers=tuple(stage(MATCHERS, "matcher", matcher) for matcher in file.matchers),
+        projection=None if file.projection is None else stage(PROJECTIONS, "projection", file.projection),
+        sources=tuple(stage(SOURCES, "quality source", {"name": name}) for name in file.features.sources),
+        squares=file.features.squares,
+        client_thresholds=look_up(_IS_CLIENT, "kind of thresholds", file.thresholds),
         fmr=backend.options.get("fmr", choices.fmr),
     )
-    if method.client_thresholds and method.build_backend().inner_product:
-        method = replace(method, client_thresholds=False)
+    if (kind := choices.thresholds or thresholds) is not None:
+        method = _with_thresholds(method, look_up(_IS_CLIENT, "kind of thresholds", kind))
+    fallback = tuple(stage(SOURCES, "quality source", {"name": name}) for name in file.fallback_features)
     pixels = None if choices.projection else _stage(PROJECTIONS, "projection", {"name": file.projection_of_pixels}, {})
-    lost = {name for stage in (*method.matchers, method.projection) if stage for name in stage.options}
-    lost |= {
-        name for name, used in (("projection", method.projection), ("thresholds", method.client_thresholds)) if used
-    }
-    fallback_sources = tuple(source({"name": name}) for name in fallback)
-    return MethodConfig(method, fallback_sources, black_box, pixels, tuple(sorted(lost & options.keys())))
+    return MethodConfig(method, fallback, file.black_box, pixels)
+
+
+def _with_choices(file: MethodFile, choices: _Choices, options: Mapping[str, Any]) -> MethodFile:
+    """``file`` with the stages that the user chose, where it leaves a choice."""
+    if choices.matcher and file.black_box:
+        projection = None if choices.matcher == ["cosine"] else {"name": "lda"}
+        file = replace(
+            file, matchers=[{"name": name} for name in choices.matcher], projection=projection, black_box=False
+        )
+    if choices.projection is not None:
+        file = replace(file, projection=None if choices.projection == "none" else {"name": choices.projection})
+    if look_up(BACKENDS, "back end", file.backend.get("name", "")).reads_features:
+        if "sources" in options:
+            file = replace(file, features=replace(file.features, sources=choices.sources), fallback_features=[])
+        if choices.squares is not None:
+            file = replace(file, features=replace(file.features, squares=choices.squares))
+    return file
+
+
+def _with_thresholds(method: Method, client: bool) -> Method:
+    """``method`` with that kind of thresholds, if it can have it: a client's need a matcher's scores in LDA space."""
+    changed = replace(method, client_thresholds=client)
+    return method if client and (method.projection is None or changed.build_backend().inner_product) else changed
 
 
 def _stage(registry: Mapping[str, type], kind: str, written: Mapping[str, Any], options: Mapping[str, Any]) -> Stage:
@@ -111,11 +151,11 @@ def _stage(registry: Mapping[str, type], kind: str, written: Mapping[str, Any], 
     The defaults of the rest are spelt out, so that a saved model does not change when a default does.
     """
     name = written.get("name", "")
-    parameters = inspect.signature(look_up(registry, kind, name), eval_str=True).parameters.values()
+    parameters = inspect.signature(look_up(registry, kind, name)).parameters.values()
     columns = [
         (
             each.name,
-            Any if each.annotation is each.empty else each.annotation,
+            _type_of(each),
             field(default_factory=partial(copy, each.default)),
         )
         for each in parameters
@@ -126,24 +166,8 @@ def _stage(registry: Mapping[str, type], kind: str, written: Mapping[str, Any], 
     return Stage(name, asdict(structured(make_dataclass("Options", columns), values, f"the {kind} {name}")))
 
 
-def _refuse_idle_options(configs: list[MethodConfig], choices: _Choices, options: Mapping[str, Any]) -> None:
-    methods = [config.method for config in configs]
-    names = ", ".join(method.name for method in methods)
-    for name in choices.matcher:
-        look_up(MATCHERS, "matcher", name)
-    if choices.matcher and not any(list(method.matcher_names) == choices.matcher for method in methods):
-        raise InputError(
-            f"the matcher of {names} is fixed; leave out matcher=, or use bilinear, qmf, raw or a bn_ method"
-        )
-    if choices.thresholds == "client" and not any(method.client_thresholds for method in methods):
-        raise InputError(
-            f"thresholds=client needs a matcher in LDA space, which {names} has not; leave it out, or use gd"
-        )
-    known = {"matcher", "projection", "thresholds", "fmr"}
-    for config in configs:
-        method = config.method
-        stages = method.backend, *method.matchers, method.projection, *method.sources, *config.fallback_sources
-        known |= {name for stage in stages if stage for name in stage.options}
-        known |= {"sources", "squares"} if BACKENDS[method.backend.name].reads_features else set()
-    if idle := options.keys() - known:
-        raise unknown(f"option of {names}:", min(idle), known)
+def _type_of(parameter: inspect.Parameter) -> Any:
+    """A constructor's annotation, if it is a plain type or may also be ``None``. Any other takes any value."""
+    written = getattr(parameter.annotation, "__name__", str(parameter.annotation)).removesuffix(" | None")
+    kind: Any = {kind.__name__: kind for kind in (bool, int, float, str)}.get(written)
+    return Any if kind is None else kind | None if parameter.default is None else kind

@@ -29,5 +29,5 @@ def test_each_session_gives_two_images_in_five_to_the_template(fitted, faces, se
     client = faces[:15].replace(subjects=None, templates=["a"] * 15, extra=sessions and {"session": sessions})
     encoded, images = verifier.enrol(client).encoded, verifier.front_end.projection(client.embeddings)
     torch.testing.assert_close(encoded.embeddings[0], images[list(in_template)].mean(0), atol=1e-4, rtol=0)
-    held_out = torch.cdist(encoded.held_out[0], images).argmin(1)
-    assert set(held_out.tolist()) == set(range(15)) - set(in_template)
+    threshold_images = torch.cdist(encoded.threshold_images[0], images).argmin(1)
+    assert set(threshold_images.tolist()) == set(range(15)) - set(in_template)

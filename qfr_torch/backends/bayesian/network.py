@@ -73,8 +73,6 @@ class BayesianNetwork(Backend):
     """
 
     needs_features = True
-    judges_quality = True
-    separates_quality = True
     score_cpd: nn.Module
 
     def __init__(self, context: Context, fit: str, supervised: bool, tied: bool | None) -> None:
@@ -141,10 +139,22 @@ class BayesianNetwork(Backend):
                 engine.minimise(self, lambda: -self.log_likelihood(cases))
         self.float()
 
+    def quality_labels(self, data: TrainingData) -> Tensor:
+        """Each image's quality label by SNMS separation (Eq. 2–6), or NaN."""
+        genuine, impostor = data.pairs[data.pairs.genuine], data.pairs[~data.pairs.genuine]
+        if data.exhaustive:
+            non_match = dot_product_non_match(F.normalize(required(data.embeddings).double()), data.people)
+        else:
+            scores = impostor.scores[:, 0].double()
+            non_match = listed_non_match(scores, impostor.probes, impostor.gallery, len(data.people))
+        scores = genuine.scores[:, 0].double()
+        match_quality = snms(scores, scores, genuine.probes, genuine.gallery, *non_match)
+        return separate(match_quality, genuine.probes, genuine.gallery, data.people)
+
     def cases(self, data: TrainingData) -> Cases:
         """The training cases in ``data``."""
         hidden = torch.full((len(data.people),), torch.nan, dtype=torch.float64)
-        labels = self.label(separated_qualities(data)) if self.supervised else hidden
+        labels = self.label(self.quality_labels(data)) if self.supervised else hidden
         pairs = data.pairs.thinned(max(10_000, 4 * len(labels)))
         pairs = pairs.scored(self.scale(pairs.scores[:, 0].double()))
         return Cases(data.features.double(), labels, pairs, pairs.weights * len(labels) / 2)
@@ -165,16 +175,3 @@ class BayesianNetwork(Backend):
     def _closed_form(self, cases: Cases) -> Tensor:
         self.initialise(cases)
         return self.log_likelihood(cases)
-
-
-def separated_qualities(data: TrainingData) -> Tensor:
-    """Each image's quality label by SNMS separation (Eq. 2–6), or NaN."""
-    genuine, impostor = data.pairs[data.pairs.genuine], data.pairs[~data.pairs.genuine]
-    if data.exhaustive:
-        non_match = dot_product_non_match(F.normalize(required(data.embeddings).double()), data.people)
-    else:
-        scores = impostor.scores[:, 0].double()
-        non_match = listed_non_match(scores, impostor.probes, impostor.gallery, len(data.people))
-    scores = genuine.scores[:, 0].double()
-    match_quality = snms(scores, scores, genuine.probes, genuine.gallery, *non_match)
-    return separate(match_quality, genuine.probes, genuine.gallery, data.people)

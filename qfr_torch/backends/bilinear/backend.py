@@ -37,7 +37,6 @@ class Bilinear(Backend):
     """
 
     reads_embeddings = True
-    judges_quality = True
     calibrates_itself = True
     most_parts = 3
 

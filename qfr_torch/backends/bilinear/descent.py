@@ -101,7 +101,7 @@ def train_ensemble(
         return eer(*held_out.scored(sampler.held_out_ratios(ensemble, held_out)).classes)
 
     batches = torch.arange(len(rows)).view(members, -1, steps).permute(2, 0, 1)
-    engine.watching("networks", validate).descend(ensemble, loss, list(batches), optimisers)
+    engine.with_validation("networks", validate).descend(ensemble, loss, list(batches), optimisers)
     return ensemble
 
 

@@ -17,7 +17,7 @@ class AllTrials(Protocol):
     """Tests every trial, and fits nothing."""
 
     def tested_rows(self, trials: Trials, seed: int) -> dict[str, Tensor]:
-        return {"all": torch.ones(len(trials.rows), dtype=torch.bool)}
+        return {"all": trials.everyone}
 
     def split(self, trials: Trials, name: str, tested: Tensor) -> Split:
         return Split(name, trials)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from qfr_torch import Samples, fit
-from qfr_torch.commands.results import Results
+from qfr_torch.commands.output_folder import OutputFolder
 
 
 def test_a_failed_write_leaves_no_file(qfr, files, monkeypatch):
@@ -28,6 +28,17 @@ def test_no_input_is_replaced_by_a_result(qfr, files, strangers):
         "export", "checkpoint=model.pt", "data.path=out/gallery.npy", "out=out", fails=True
     )
     assert np.array_equal(np.load("out/gallery.npy"), strangers.embeddings)
+
+
+def test_embed_keeps_its_finished_batches_until_its_result_is_in_place(tmp_path):
+    out = OutputFolder(tmp_path, "embed", {})
+    out.cache("batches").mkdir()
+    with pytest.raises(ZeroDivisionError), out.transaction():
+        out.draft("samples.npz").write_bytes(bytes(1 // 0))
+    assert visible(tmp_path) == ["batches"]
+    with out.transaction():
+        out.draft("samples.npz").touch()
+    assert visible(tmp_path) == ["samples.npz"]
 
 
 def visible(folder):
@@ -61,7 +72,7 @@ def test_the_next_run_removes_what_a_killed_one_left_but_not_what_a_living_one_i
         main()
     """)
     assert [name.startswith("qfr_unfinished") for name in visible("out")] == [True]
-    living = Results(Path("out"), "export", {})
+    living = OutputFolder(Path("out"), "export", {})
     with living.transaction():
         living.draft("names.csv").write_text("name")
         qfr("score", *files)

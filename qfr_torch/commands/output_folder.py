@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -19,10 +20,10 @@ _DRAFTS = "qfr_unfinished_"
 _OF_A_MODEL = ("metrics.json", "qfr_config.yaml")
 
 Stamps = dict[str, list[int]]
-"""The size and the time of each file, by its path within the folder."""
+"""The size of each file and a checksum of its first megabyte, by its path within the folder."""
 
 
-class Results:
+class OutputFolder:
     """The files that one run writes in ``folder``.
 
     Args:
@@ -37,27 +38,30 @@ class Results:
         self.folder, self.owner, self.inputs = folder, owner, inputs
         self.written: list[Path] = []
         self._drafts, self._held = folder / f"{_DRAFTS}{uuid4().hex}", ExitStack()
+        self._caches: list[Path] = []
         self._earlier: dict[str, Stamps] = {}
 
     def draft(self, name: str) -> Path:
         """Where to write the file or folder ``name``. It takes its place only if the whole run ends well."""
-        if not self._drafts.exists():
-            self._drafts.mkdir(parents=True)
-            self._held.enter_context(FileLock(self._drafts / ".lock"))
         return self._drafts / self._claim(name).name
 
-    def live(self, name: str) -> Path:
-        """Where to write the folder ``name``, which is watched while the run goes on."""
+    def live(self, name: str) -> tuple[Path, str]:
+        """Where to write the folder ``name``, which is watched during the run; and the ending for its files' names."""
         path = self._claim(name)
         self._earlier[path.name] = self._stamps(path)
-        return path
+        return path, f".{self._drafts.name}"
+
+    def cache(self, name: str) -> Path:
+        """A folder for work that a rerun can take up. It is removed once the results are in place."""
+        self._caches.append(self.folder / name)
+        return self.folder / name
 
     def keep_model(self) -> Path | None:
         """Copies a model that is in the folder, and its figures, to numbered names. Returns the model's, if any."""
         if not (self.folder / "model.pt").exists():
             return None
         number = next(number for number in count(1) if not (self.folder / f"model.{number}.pt").exists())
-        for name in ("model.pt", *_OF_A_MODEL):
+        for name in ("model.pt", *_OF_A_MODEL, *(f"model_{each}" for each in _OF_A_MODEL)):
             if (path := self.folder / name).exists() and self._owner_of(name) == "model":
                 with atomic(path.with_suffix(f".{number}{path.suffix}")) as draft:
                     shutil.copyfile(path, draft)
@@ -66,11 +70,19 @@ class Results:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Removes what killed runs left, and then publishes the drafts of the block if it ends well."""
-        for drafts in self.folder.glob(f"{_DRAFTS}*/"):
+        # Each run has a folder of its own in outputs/, to which no later one would come back.
+        folders = (
+            self.folder.parent.iterdir()
+            if self.folder.parent.parent == Path("outputs") and self.folder.parent.is_dir()
+            else [self.folder]
+        )
+        for drafts in [drafts for folder in folders for drafts in folder.glob(f"{_DRAFTS}*/")]:
             # The system frees the lock of a process that has died.
             with suppress(Timeout, OSError):
                 with FileLock(drafts / ".lock", blocking=False):
                     pass
+                for curves in drafts.parent.glob(f"*/*.{drafts.name}"):
+                    curves.unlink()
                 shutil.rmtree(drafts)
         try:
             yield
@@ -89,6 +101,9 @@ class Results:
         path = self.folder / (name if self._owner_of(name) in (None, self.owner) else f"{self.owner}_{name}")
         if option := self._input_at(path):
             raise InputError(f"{path} is the input {option}=, and the result would replace it; choose another out=")
+        if not self._drafts.exists():
+            self._drafts.mkdir(parents=True)
+            self._held.enter_context(FileLock(self._drafts / ".lock"))
         self.written.append(path)
         return path
 
@@ -117,16 +132,22 @@ class Results:
             if inside and self._stamps(path) == {name: earlier[name]} and not self._input_at(path):
                 path.unlink()
         self._note(stamps)
+        for cache in self._caches:
+            shutil.rmtree(cache, ignore_errors=True)
 
     def _new_live_files(self) -> Stamps:
         found = ((self._stamps(self.folder / name), earlier) for name, earlier in self._earlier.items())
         return {name: stamp for now, earlier in found for name, stamp in now.items() if name not in earlier}
 
     def _stamps(self, path: Path) -> Stamps:
-        files = {file: file.stat() for file in (path, *path.rglob("*")) if file.is_file()}
-        return {
-            file.relative_to(self.folder).as_posix(): [stat.st_size, stat.st_mtime_ns] for file, stat in files.items()
-        }
+        stamps = {}
+        for file in filter(is_file, (path, *path.rglob("*"))):
+            with file.open("rb") as content:
+                stamps[file.relative_to(self.folder).as_posix()] = [
+                    file.stat().st_size,
+                    zlib.crc32(content.read(2**20)),
+                ]
+        return stamps
 
     def _record(self) -> dict[str, Stamps]:
         with suppress(OSError, ValueError):
