@@ -205,19 +205,18 @@ def cameras() -> Rows:
             yield [source, target, name, *rates, 100 * found.accepted.mean()]
 
 
-TABLES = {each.__name__: each for each in (accuracy, scarcity, thresholds, discarding, templates, watch_list, cameras)}
-
-
-def main() -> None:
+def print_tables(tables: list[Callable[[], Rows]], digits: int = 4) -> None:
+    """Prints the ``tables`` that the command line names, or all."""
     warnings.filterwarnings("ignore", "left out of training|these labels")
-    for name in sys.argv[1:] or TABLES:
-        print(f"\n### {TABLES[name].__doc__}\n")
-        for number, row in enumerate(TABLES[name]()):
-            cells = [cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.4f}" for cell in row]
+    named = {table.__name__: table for table in tables}
+    for name in sys.argv[1:] or named:
+        print(f"\n### {named[name].__doc__}\n")
+        for number, row in enumerate(named[name]()):
+            cells = [cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.{digits}f}" for cell in row]
             print("|", " | ".join(cells), "|", flush=True)
             if not number:
                 print("|---" * len(row) + "|")
 
 
 if __name__ == "__main__":
-    main()
+    print_tables([accuracy, scarcity, thresholds, discarding, templates, watch_list, cameras])

@@ -12,5 +12,6 @@ probes: null  # samples or photos; by default data.path
 gallery: null  # likewise, or an enrolled gallery saved as .pt
 top_k: null  # keeps only each probe's best matches
 scores: null  # a black box's score file to rescore, with the images' features in data.path
-fmr: null  # also decides each listed pair at this false match rate
-fpir: null  # or each search, at this false positive identification rate
+fmr: null  # the false match rate to decide at; by default the one that the model was trained for
+fpir: null  # instead, a search's false positive identification rate
+cohort: null  # images to set the threshold by, in place of the job's own; none keeps the threshold from training

@@ -1,4 +1,4 @@
-# Decide whether two images show the same person.
+# Decide whether two images show the same person: match, no match or inconclusive.
 #
 # example: qfr verify checkpoint=model/model.pt probe=selfie.jpg gallery=passport.jpg fmr=1e-4
 defaults:
@@ -8,4 +8,6 @@ defaults:
 checkpoint: null  # the model.pt
 probe: null  # a photo, or a file of one sample or one template
 gallery: null  # likewise
-fmr: 1.0e-3  # the false match rate to decide at
+fmr: null  # the false match rate to decide at; by default the one that the model was trained for
+cohort: null  # unlabelled images from the same source, to set the threshold by
+json: false  # prints the decision as one JSON object

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.findings import Diagnosis, Inference
+from qfr_torch.backends.findings import Assessment, Diagnosis, Inference
 from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.pairs import PairList
@@ -106,9 +106,21 @@ class Backend(nn.Module):
         """The codes of N images, each from its own row alone."""
         return {}
 
-    def pool(self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side) -> Codes:
-        """The codes of T templates, from their N images."""
+    def encode_and_assess(
+        self, embeddings: Tensor | None, features: Tensor, side: Side
+    ) -> tuple[Codes, Assessment | None]:
+        """:meth:`encode`, and how familiar the embeddings are, if it can tell."""
+        return self.encode(embeddings, features, side), None
+
+    def pool(
+        self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side
+    ) -> tuple[Codes, Assessment | None]:
+        """The codes of T templates, from their N images; and how familiar each of those images is, if it can tell."""
         raise NotImplementedError
+
+    def as_probes(self, gallery: Codes) -> Codes:
+        """The codes that enrolled images would have as probes, so that a gallery can be compared with itself."""
+        return gallery
 
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
         """The scores of ``pairs``, from their codes and from each matcher's ``scores`` of them."""
@@ -133,10 +145,6 @@ class Backend(nn.Module):
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         """The quality (N,) of each image; higher is better."""
         raise InputError("this model's method has no notion of quality; train method=bilinear or a Bayesian network")
-
-    def trust(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
-        """How far (N,) each image is treated as one of the training kind, from 0 to 1; NaN if there is no telling."""
-        return features.new_full((len(features),), torch.nan)
 
     def infer(self, scores: Tensor, probe_features: Tensor, gallery_features: Tensor) -> Inference:
         """The match and both qualities of N pairs, from the matcher's ``scores`` (N,) and each side's features."""

@@ -1,4 +1,4 @@
-"""What a back end can say of pairs beyond their scores."""
+"""What a back end can say of images and pairs beyond their scores."""
 
 from __future__ import annotations
 
@@ -6,6 +6,25 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from qfr_torch.data.templates import Templates
+
+
+class Assessment(NamedTuple):
+    """How far N images are like the training images.
+
+    Attributes:
+        trust: (N,) their familiarity: 1 for 99% of the training images, falling to 0 for quite another kind.
+        description: (N, I) the standardised values by which that was judged.
+    """
+
+    trust: Tensor
+    description: Tensor
+
+    def pooled(self, templates: Templates) -> Assessment:
+        """The same for templates, each of which is familiar if half of its images are."""
+        familiar = templates.mean((self.trust == 1).to(self.trust)) >= 0.5
+        return Assessment(templates.mean(self.trust).masked_fill(familiar, 1), templates.mean(self.description))
 
 
 class Inference(NamedTuple):

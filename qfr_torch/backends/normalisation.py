@@ -85,6 +85,7 @@ class QualityMeasureFunction(Backend):
     """Logistic regression on the AS-norm score and on the pair's minimum and maximum of each quality measure.
 
     The cohort's mean and gain count among the measures. Over any matcher but the cosine, its score is used as it is.
+    A feature's minimum never weighs more than its maximum, since two images would then gain by being alike in it.
     """
 
     reads_embeddings = True
@@ -112,23 +113,33 @@ class QualityMeasureFunction(Backend):
         codes["measures"] = self.measure_scale(self._measures(codes, data.features))
         pairs = Pairs(take(codes, data.pairs.probes), take(codes, data.pairs.gallery), crossed=False)
         self.score_scale.fit(self._normalised(data.pairs.scores[:, 0], pairs)[:, None])
-        self.weights = parameter(2, codes["measures"].shape[1])
+        # While it trains, the second row is the root of what a feature's maximum weighs more than its minimum.
+        is_feature = torch.arange(codes["measures"].shape[1]) < data.features.shape[1]
+        self.weights = nn.Parameter(torch.stack([0 * is_feature.float(), 0.3 * is_feature.float()]))
+
+        def weights() -> Tensor:
+            lowest, free = self.weights
+            return torch.stack([lowest, torch.where(is_feature, lowest + free.square(), free)])
 
         def loss() -> Tensor:
-            ratios = self.compare([data.pairs.scores[:, 0]], pairs)
-            return logistic_loss(ratios, data.pairs) + self.weights.square().sum() / len(data.people)
+            ratios = self._ratios(data.pairs.scores[:, 0], pairs, weights())
+            return logistic_loss(ratios, data.pairs) + weights().square().sum() / len(data.people)
 
         engine.minimise(self, loss)
+        self.weights = nn.Parameter(weights().detach())
 
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
         codes = self.cohort(required(embeddings)) if self.context.cosine else {}
         return codes | {"measures": self.measure_scale(self._measures(codes, features))}
 
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
+        return self._ratios(scores[0], pairs, self.weights)
+
+    def _ratios(self, scores: Tensor, pairs: Pairs, weights: Tensor) -> Tensor:
         # a·min + b·max = b·(p + g) + (a − b)·min, which leaves one pass over the pairs for each measure.
-        lowest, highest = self.weights
+        lowest, highest = weights
         probe, entry = pairs.probe("measures"), pairs.entry("measures")
-        ratios = self.slope * self.score_scale(self._normalised(scores[0], pairs)).to(probe)
+        ratios = self.slope * self.score_scale(self._normalised(scores, pairs)).to(probe)
         ratios = ratios + (torch.tensordot(highest, probe, 1) + self.bias) + torch.tensordot(highest, entry, 1)
         for weight, first, second in zip(lowest - highest, probe, entry, strict=True):
             ratios.addcmul_(torch.minimum(first, second), weight)

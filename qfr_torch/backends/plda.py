@@ -50,6 +50,9 @@ class TwoCovariance(Backend):
         self.projection.mean, self.projection.axes = units.mean(0).float(), axes.T.float().contiguous()
         self.between = variances.float()
 
+    def as_probes(self, gallery: Codes) -> Codes:
+        return {"vector": torch.cat([gallery["vector"][:, :-2], gallery["vector"][:, -2:].flip(1)], 1)}
+
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
         psi = self.between
         scaled = self.projection(F.normalize(required(embeddings))) * plda_weights(psi)

@@ -24,6 +24,7 @@ class TrainingData:
         genuine_share: The share of genuine pairs among all the trials.
         exhaustive: Whether the trials are every unordered pair and the score is the cosine of ``embeddings``.
         listed: Whether the trials are a list, so that no other pair of a probe and a gallery entry is one.
+        camera_specific: The numbers of the features that will be 0 for an image from an unfamiliar camera.
     """
 
     embeddings: Tensor | None
@@ -33,6 +34,7 @@ class TrainingData:
     genuine_share: float
     exhaustive: bool = False
     listed: bool = False
+    camera_specific: tuple[int, ...] = ()
 
     def with_pairs(self, pairs: PairList) -> TrainingData:
         """The same images with other ``pairs``."""
@@ -64,4 +66,5 @@ class TrainingData:
             people=torch.cat([part.people for part in parts]),
             pairs=PairList.join([part.pairs.shifted(start) for part, start in zip(parts, starts, strict=True)]),
             genuine_share=sum(part.genuine_share for part in parts) / len(parts),
+            camera_specific=parts[0].camera_specific,
         )

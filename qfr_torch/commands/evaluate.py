@@ -14,6 +14,7 @@ from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import EvaluateOptions
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
+from qfr_torch.data.sketch import shares_images
 from qfr_torch.data.trials import Trials
 from qfr_torch.evaluation.grouping import Grouping
 from qfr_torch.evaluation.protocols import PROTOCOLS, suitable_protocol
@@ -23,8 +24,9 @@ from qfr_torch.evaluation.study import Study, shows_each_box
 from qfr_torch.metrics.summary import DEFAULT_FMR
 from qfr_torch.model.trial_scorer import MOST_KEPT
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.report.headline import baseline_of
 from qfr_torch.report.page import Report, write_report
-from qfr_torch.report.tables import as_text, baseline_of, finding, main_table
+from qfr_torch.report.tables import as_text, main_table
 from qfr_torch.report.tensorboard import log_figures_of, open_writer
 from qfr_torch.training.cleaning import clean
 from qfr_torch.training.method_files import DEFAULT_METHOD
@@ -48,13 +50,18 @@ def run(job: Job[EvaluateOptions]) -> None:
     trials = protocol.trials(samples, scores, listed, options.seed)
     configs = configure(methods or _baseline_for(model, trials), options.of_methods, protocol.thresholds)
     check_methods([each for each in configs if not shows_each_box(each, scores)], options.of_methods, trials, scores)
-    analyses, failures = _analyses(options, trials), inputs.failures(job, samples)
+    analyses, failures = _analyses(options, trials, model), inputs.failures(job, samples)
 
     with open_writer(*job.out.live("tensorboard")) as writer:
         study = Study(protocol, trials, scores, analyses, partial(_engine, job, writer), job.device)
         results = _results(study, configs, model)
         figures = {method: result.figures for method, result in results.items()}
         content: dict[str, Any] = {"protocol": name, "methods": figures, "failures": failures}
+        if model is not None and any(
+            shares_images(trials.samples, each) for each in model.front_end.signature.sketches
+        ):
+            content["trained_on_these_images"] = True
+            figures[model.method.name].pop("gain", None)
         if fitted:
             _, left_out = clean(trials)
             left_out.warn()
@@ -70,7 +77,7 @@ def run(job: Job[EvaluateOptions]) -> None:
         separated, yaml = study.quality_labels(configs), OmegaConf.to_yaml(job.config, resolve=True)
         report = Report(content, results, trials, analyses, separated, yaml, options.report.photos)
         write_report(report, job.out.draft("report.html"), job.out.draft("figures"), writer)
-    job.say("\n".join(["", report.scope, as_text(main_table(figures, analyses.fmr)), "", finding(figures)]))
+    job.say("\n".join(["", *report.headline, "", report.scope, as_text(main_table(figures, analyses.fmr))]))
 
 
 def _results(study: Study, configs: list[MethodConfig], model: Verifier | None) -> dict[str, MethodResult]:
@@ -111,12 +118,13 @@ def _baseline_for(model: Verifier | None, trials: Trials) -> list[str]:
     return ["raw"] if model is not None and model.method.projection is None and len(trials) <= MOST_KEPT else []
 
 
-def _analyses(options: EvaluateOptions, trials: Trials) -> Analyses:
+def _analyses(options: EvaluateOptions, trials: Trials, model: Verifier | None) -> Analyses:
     for name in options.quality:
         if trials.samples.column(name).dtype.kind not in "biuf":
             raise InputError(f"quality={name}: that column holds text, and a quality measure is a number")
     grouping = None if options.report.by is None else Grouping.of(trials.rows, options.report.by)
-    return Analyses(options.fmr or DEFAULT_FMR, tuple(options.quality), grouping, options.seed)
+    fmr = options.fmr or (DEFAULT_FMR if model is None else model.method.fmr)
+    return Analyses(fmr, tuple(options.quality), grouping, options.seed)
 
 
 def _engine(job: Job[EvaluateOptions], writer: SummaryWriter, name: str | None) -> Engine:

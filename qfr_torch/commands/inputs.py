@@ -13,9 +13,9 @@ from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.recipe import Photos
 from qfr_torch.data.samples import Samples
 from qfr_torch.io.samples import read_samples
+from qfr_torch.model.decisions import NO_EMBEDDING
+from qfr_torch.model.gallery import Gallery
 from qfr_torch.model.verifier import Verifier
-
-_BAD_EMBEDDING = "the embedding is NaN, infinite or all zero"
 
 
 def model(job: Job[ModelOptions]) -> Verifier:
@@ -45,6 +45,16 @@ def samples_for(verifier: Verifier, job: Job[Options], option: str = "data.path"
     signature = verifier.front_end.signature
     photos = photo_settings(job, "sface" if "embeddings" in signature.shapes else "none")
     return samples(job, replace(photos, trained_with=signature.embedder or ""), option)
+
+
+def samples_or_gallery(verifier: Verifier, job: Job[Options], option: str) -> Samples | Gallery:
+    """:func:`samples_for`, or the enrolled gallery that ``option`` names."""
+    path = job.required(option, getattr(job.options, option))
+    if Path(path).suffix.lower() != ".pt":
+        return samples_for(verifier, job, option)
+    gallery = Gallery.load(Path(path).expanduser())
+    gallery.require_model(verifier.identity)
+    return gallery
 
 
 def scores(job: Job[ScoredOptions], verifier: Verifier | None = None, paths: Sequence[str] = ()) -> Comparisons | None:
@@ -96,7 +106,7 @@ def reasons(table: Samples) -> dict[str, str]:
     """Why each failure to acquire failed, by name."""
     failed = table[table.failed]
     given = np.full(len(failed), "") if failed.failures is None else failed.failures
-    return {str(name): str(why) or _BAD_EMBEDDING for name, why in zip(failed.names, given, strict=True)}
+    return {str(name): str(why) or NO_EMBEDDING for name, why in zip(failed.names, given, strict=True)}
 
 
 def failures(job: Job[Options], *tables: Samples | None) -> dict[str, str]:

@@ -110,7 +110,14 @@ class EvaluateOptions(FitOptions, ModelOptions):
 
 
 @dataclass(kw_only=True)
-class ScoreOptions(ScoredOptions, ModelOptions):
+class DecisionOptions(ModelOptions):
+    """Those of a command that decides."""
+
+    cohort: str | None
+
+
+@dataclass(kw_only=True)
+class ScoreOptions(ScoredOptions, DecisionOptions):
     probes: str | None
     gallery: str | None
     top_k: int | None
@@ -120,10 +127,11 @@ class ScoreOptions(ScoredOptions, ModelOptions):
 
 
 @dataclass(kw_only=True)
-class VerifyOptions(ModelOptions):
+class VerifyOptions(DecisionOptions):
     probe: str | None
     gallery: str | None
-    fmr: float
+    fmr: float | None
+    json: bool
 
 
 @dataclass(kw_only=True)

@@ -4,7 +4,18 @@ import os
 import re
 
 PATHS = {
-    *("out", "checkpoint", "probe", "probes", "gallery", "trials", "scores", "detector.path", "embedder.path"),
+    *(
+        "out",
+        "checkpoint",
+        "probe",
+        "probes",
+        "gallery",
+        "cohort",
+        "trials",
+        "scores",
+        "detector.path",
+        "embedder.path",
+    ),
     *("data.path", "data.scores", "data.labels", "data.features", "data.genuine", "data.impostor"),
 }
 _COLUMNS = {"quality", "report.by"}

@@ -6,7 +6,8 @@ from typing import Any
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import Options
 from qfr_torch.model.verifier import Verifier
-from qfr_torch.report.tables import as_text, finding, main_table
+from qfr_torch.report.headline import headline
+from qfr_torch.report.tables import as_text, main_table
 
 
 def save_model(job: Job[Options], verifier: Verifier, more: Mapping[str, Any] | None = None) -> None:
@@ -15,6 +16,12 @@ def save_model(job: Job[Options], verifier: Verifier, more: Mapping[str, Any] | 
     job.write_metrics({"methods": {}} | verifier.held_out | dict(more or {}))
     if kept := job.out.keep_model():
         job.say(f"{kept.parent} held a model already, which is kept as {kept.name}.")
+    fmr = verifier.method.fmr
     if methods := verifier.held_out.get("methods"):
-        table = as_text(main_table(methods, verifier.method.fmr))
-        job.say("\n".join(["", "On people held out inside training:", table, "", finding(methods)]))
+        table = as_text(main_table(methods, fmr))
+        job.say("\n".join(["", "On people held out inside training:", *headline(methods, fmr), "", table]))
+    if not verifier.calibration.supports(fmr):
+        job.say(
+            f"\nIt has no threshold for an FMR of {fmr:g}. Add people, or decide at "
+            f"fmr={verifier.calibration.lowest_fmr:g} or more."
+        )

@@ -10,13 +10,16 @@ import torch
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.commands import inputs
+from qfr_torch.commands.deciding import Judge
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import ScoreOptions
 from qfr_torch.data.assembly import listed_ends, scores_of
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.templates import first_appearance, template_rows
+from qfr_torch.model.cohort import check_cohort, check_matrix
 from qfr_torch.model.gallery import Gallery, entries_of
+from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 
 _BYTES_A_LINE = 40
@@ -32,25 +35,23 @@ def run(job: Job[ScoreOptions]) -> None:
         raise InputError("top_k searches a gallery, so it goes with neither trials= nor scores=")
     if options.fpir is not None and options.top_k is None:
         raise InputError("fpir decides about a search; add top_k=1")
+    if options.fpir is not None and options.fmr is not None:
+        raise InputError("give fpir= or fmr=, and not both")
     if given is not None:
         if options.probes or options.gallery:
             raise InputError("scores= names its own probes and gallery; give their features with data.path=")
         _rescore(job, verifier, given, listed)
         return
     probes, gallery = _sides(job, verifier)
+    judge = Judge(job, verifier, probes, gallery, lambda: check_cohort(Scorer.of(verifier), (probes, gallery)))
     if options.top_k is not None:
-        _search(job, verifier, probes, gallery, options.top_k)
+        _search(job, verifier, judge, options.top_k)
     elif listed is not None:
-        _score_listed(job, verifier, probes, gallery, listed)
-    elif options.fmr is not None:
-        raise InputError(
-            f"scores.npy holds no decisions; add top_k=, or accept from {verifier.threshold(options.fmr):.6g}"
-        )
+        _score_listed(job, verifier, judge, listed)
     else:
         _score_all(job, verifier, probes, gallery)
-    _describe_input(
-        job, verifier, [probes, *([gallery] if isinstance(gallery, Samples) and gallery is not probes else [])]
-    )
+    judge.report()
+    inputs.failures(job, *(side for side in (probes, gallery) if isinstance(side, Samples)))
 
 
 def _sides(job: Job[ScoreOptions], verifier: Verifier) -> tuple[Samples, Samples | Gallery]:
@@ -60,11 +61,11 @@ def _sides(job: Job[ScoreOptions], verifier: Verifier) -> tuple[Samples, Samples
         raise InputError("data.path stands for probes= or gallery=, and both are given; leave it out")
     probes = inputs.samples_for(verifier, job, "data.path" if options.data.path and not options.probes else "probes")
     path = job.required("gallery", options.gallery or options.data.path)
-    if path.lower().endswith(".pt"):
-        return probes, Gallery.load(path)
     if path == (options.probes or options.data.path):
         return probes, probes
-    return probes, inputs.samples_for(verifier, job, "gallery" if options.gallery else "data.path")
+    return probes, inputs.samples_or_gallery(verifier, job, "gallery") if options.gallery else inputs.samples_for(
+        verifier, job
+    )
 
 
 def _own_share(job: Job[ScoreOptions], probes: Samples) -> tuple[Samples, int]:
@@ -95,10 +96,10 @@ def _score_all(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gall
     job.say(f"Scored {shape[0]:,} probes against {shape[1]:,} gallery entries{_in_shares(shares)}.")
 
 
-def _search(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery, k: int) -> None:
+def _search(job: Job[ScoreOptions], verifier: Verifier, judge: Judge, k: int) -> None:
+    probes, gallery = judge.probes, judge.gallery
     entries = entries_of(gallery)
     names = entries.names
-    threshold = _threshold(job, verifier, len(names))
     _require_room(job, _BYTES_A_LINE * len(entries_of(probes)) * min(k, len(names)))
     own = _own_share(job, probes)[0]
     found = job.processes.gather([each.cpu() for each in verifier.search(own, gallery, k)] if len(own) else None)
@@ -109,33 +110,32 @@ def _search(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery
     job.say(f"Searched {len(names):,} gallery entries with {len(scores):,} probes{_in_shares(shares)}.")
     if entries.subjects is not None:
         columns["gallery_subject"] = entries.subjects[places[rows, ranks]]
-    _write_scores(job, "matches.csv", columns, scores[rows, ranks], threshold)
+    job.write_table("matches.csv", columns | judge.columns(scores[rows, ranks], rows, places[rows, ranks]))
 
 
-def _score_listed(
-    job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery, listed: Comparisons
-) -> None:
-    threshold, entries = _threshold(job, verifier), entries_of(gallery)
-    first, second = listed_ends(listed, template_rows(probes), Samples(names=entries.names), str(job.options.trials))
+def _score_listed(job: Job[ScoreOptions], verifier: Verifier, judge: Judge, listed: Comparisons) -> None:
+    entries = Samples(names=entries_of(judge.gallery).names)
+    first, second = listed_ends(listed, template_rows(judge.probes), entries, str(job.options.trials))
     own = job.processes.share(len(first))
-    scores = verifier.score_pairs(probes, gallery, torch.stack([first[own], second[own]]))
+    scores = verifier.score_pairs(judge.probes, judge.gallery, torch.stack([first[own], second[own]]))
     job.say(f"Scored {len(first):,} listed pairs{_in_shares(job.processes.gather(len(scores)))}.")
-    _write_scores(
-        job, "scores.csv", _pair_columns(listed), torch.cat(job.processes.gather(scores.cpu())).numpy(), threshold
-    )
+    decided = judge.columns(torch.cat(job.processes.gather(scores.cpu())).numpy(), first.numpy(), second.numpy())
+    job.write_table("scores.csv", _pair_columns(listed) | decided)
 
 
 def _rescore(job: Job[ScoreOptions], verifier: Verifier, given: Comparisons, listed: Comparisons | None) -> None:
-    threshold = _threshold(job, verifier)
     samples = None if job.options.data.path is None else inputs.samples_for(verifier, job)
     rescored = verifier.rescore(given if listed is None else scores_of(listed, given), samples)
-    scores = rescored.scores[0].float().numpy()
+    scores, sides = rescored.scores[0].numpy(), verifier.front_end.named_images(rescored, samples)
     _require_room(job, _BYTES_A_LINE * scores.size)
+    judge = Judge(job, verifier, *sides, lambda: check_matrix(Scorer.of(verifier), rescored, *sides))
     if scores.ndim == 2 and job.first:
-        np.save(job.out.draft("scores.npy"), scores)
+        np.save(job.out.draft("scores.npy"), scores.astype(np.float32))
     job.say(f"Rescored {scores.size:,} pairs.")
-    _write_scores(job, "scores.csv", _pair_columns(rescored), scores.ravel(), threshold)
-    _describe_input(job, verifier, [] if samples is None else [samples])
+    decided = judge.columns(scores.ravel(), *rescored.every_pair.numpy())
+    job.write_table("scores.csv", _pair_columns(rescored) | decided)
+    judge.report()
+    inputs.failures(job, samples)
 
 
 def _pair_columns(comparisons: Comparisons) -> dict[str, Any]:
@@ -145,32 +145,6 @@ def _pair_columns(comparisons: Comparisons) -> dict[str, Any]:
         first, second = comparisons.every_pair.numpy()
         columns = {"probe": comparisons.probes.names[first], "gallery": comparisons.gallery.names[second]}
     return columns if comparisons.labels is None else columns | {"label": comparisons.labels.int()}
-
-
-def _threshold(job: Job[ScoreOptions], verifier: Verifier, gallery_size: int = 1) -> float | None:
-    if job.options.fmr is None and job.options.fpir is None:
-        return None
-    return verifier.threshold(job.options.fmr, fpir=job.options.fpir, gallery_size=gallery_size)
-
-
-def _write_scores(
-    job: Job[ScoreOptions], name: str, columns: dict[str, Any], scores: np.ndarray, threshold: float | None
-) -> None:
-    columns["score"] = scores
-    if threshold is not None:
-        columns["match"] = scores.astype(float) >= threshold
-        job.say(f"{columns['match'].sum():,} of {len(scores):,} are matches, at the threshold {threshold:.4g}.")
-    job.write_table(name, columns)
-
-
-def _describe_input(job: Job[ScoreOptions], verifier: Verifier, tables: list[Samples]) -> None:
-    inputs.failures(job, *tables)
-    trust = torch.cat([verifier.front_end.like.new_empty(0), *(verifier.trust(table) for table in tables)])
-    if known := int(trust.isfinite().sum()):
-        strange = int((trust < 1).sum())
-        # One in a hundred of the training images lies beyond the edge too.
-        advice = " Their scores fall back toward the raw ones; qfr adapt moves the model." * (strange > known / 20)
-        job.say(f"{strange:,} of {known:,} images ({strange / known:.1%}) are unlike the training data.{advice}")
 
 
 def _require_room(job: Job[ScoreOptions], size: int) -> None:

@@ -9,8 +9,6 @@ from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import TrainOptions
 from qfr_torch.commands.saving import save_model
 from qfr_torch.evaluation.protocols import PROTOCOLS
-from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
-from qfr_torch.metrics.rates import require_support
 from qfr_torch.report.tensorboard import log_figures_of, open_writer
 from qfr_torch.training.fitting import train
 from qfr_torch.training.options import configure
@@ -26,8 +24,6 @@ def run(job: Job[TrainOptions]) -> None:
     trials = protocol.trials(samples, scores, inputs.trial_list(job), seed)
     check_methods([config], options.of_methods, trials, scores)
     inputs.failures(job, samples)
-    if options.fmr is not None:
-        require_support(options.fmr, trials.counts()[1], FEWEST_FALSE_MATCHES)  # Held-out pairs will be fewer still.
 
     from qfr_torch.training.lightning import LightningEngine
 
@@ -38,9 +34,11 @@ def run(job: Job[TrainOptions]) -> None:
         if writer is None:
             return
         log_figures_of(writer, verifier.held_out["methods"], {name: {"seed": seed} | config.method.backend.options})
-    if features := list(dict.fromkeys(feature.name for feature in verifier.front_end.describe_features())):
-        job.say(f"Quality features: {some(features, 20)}.")
-    if options.fmr is not None:
-        job.say(f"The threshold for an FMR of {options.fmr:g} is {verifier.threshold(options.fmr):.4g}.")
     left_out.warn()
+    # A rate that was asked for and cannot be had is refused before anything is saved.
+    threshold = None if options.fmr is None else verifier.threshold(options.fmr)
     save_model(job, verifier, {"left_out": asdict(left_out)})
+    if features := verifier.front_end.feature_names():
+        job.say(f"\nQuality features: {some(features, 20)}.")
+    if threshold is not None:
+        job.say(f"The threshold for an FMR of {options.fmr:g} is {threshold:.4g}.")

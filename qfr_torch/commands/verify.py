@@ -1,38 +1,53 @@
 """``qfr verify``"""
 
+import json
+import math
+
 from qfr_torch.base.errors import InputError
 from qfr_torch.commands import inputs
+from qfr_torch.commands.deciding import about_threshold, cohort_of
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import VerifyOptions
 from qfr_torch.data.samples import Samples
+from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.gallery import entries_of
+from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.report.tables import Table, as_text
 
 
 def run(job: Job[VerifyOptions]) -> None:
     """Prints one decision, and what it rests on."""
-    verifier, fmr = inputs.model(job), job.options.fmr
-    threshold = verifier.threshold(fmr)
+    verifier = inputs.model(job)
     sides = {side: _one(job, verifier, side) for side in ("probe", "gallery")}
-    score = float(verifier.score_pairs(*sides.values()))
-    rows = [
-        ["log-likelihood ratio" if verifier.calibrated else "score", f"{score:.4f}"],
-        [f"threshold for FMR {fmr:g}", f"{threshold:.4f}"],
-    ]
+    rule = DecisionRule(Scorer.of(verifier), job.options.fmr or verifier.method.fmr, cohort_of(job, verifier))
+    decision = rule.verify(sides["probe"], sides["gallery"])
+    numbers = {"score": float(decision.scores), "threshold": decision.threshold}
     if verifier.backend.judges_quality:
-        rows += [[f"{side} quality", f"{verifier.quality(each).nanmean():.4f}"] for side, each in sides.items()]
-    job.say(as_text(Table(["decision", "match" if score >= threshold else "no match"], rows)))
-    if strange := [side for side, each in sides.items() if verifier.trust(each).nanmean() < 1]:
-        job.say(f"Unlike the training data, so trusted less: the {' and the '.join(strange)}.")
+        numbers |= {f"{side}_quality": float(verifier.quality(each).nanmean()) for side, each in sides.items()}
+    outcome, reason = str(decision.outcomes[0]), decision.reasons[0]
+    if job.options.json:
+        known = {name: None if math.isnan(value) else value for name, value in numbers.items()}
+        about = {"fmr": rule.fmr, "calibrated": verifier.calibrated, "cohort": rule.cohort and rule.cohort.images}
+        job.say(json.dumps({"outcome": outcome, "reasons": reason.split("; ") if reason else [], **known, **about}))
+        return
+    labels = {"threshold": f"threshold for FMR {rule.fmr:g}"} | (
+        {"score": "log-likelihood ratio"} if verifier.calibrated else {}
+    )
+    rows = [
+        [labels.get(name, name.replace("_", " ")), f"{value:.4f}"]
+        for name, value in numbers.items()
+        if not math.isnan(value)
+    ]
+    job.say(as_text(Table(["decision", outcome.replace("_", " ")], rows)))
+    if reason:
+        job.say(f"{reason[0].upper()}{reason[1:]}.")
+    if rule.cohort is not None:
+        job.say(about_threshold(rule))
 
 
 def _one(job: Job[VerifyOptions], verifier: Verifier, side: str) -> Samples:
     samples = inputs.samples_for(verifier, job, side)
     if (count := len(entries_of(samples))) != 1:
         raise InputError(f"{side}={getattr(job.options, side)} holds {count:,} images; name one, or use qfr score")
-    if samples.failed.all():
-        raise InputError(
-            f"{side}={getattr(job.options, side)} cannot be verified: {inputs.reasons(samples)[samples.names[0]]}"
-        )
     return samples

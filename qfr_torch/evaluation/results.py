@@ -10,7 +10,7 @@ from qfr_torch.base.errors import InputError
 from qfr_torch.evaluation.identification import identification_figures
 from qfr_torch.evaluation.split_results import Analyses, SampledPairs, SplitResult
 from qfr_torch.metrics.distribution import Classes
-from qfr_torch.metrics.intervals import Replicates, interval, resample
+from qfr_torch.metrics.intervals import Replicates, gain_over, interval, resample
 from qfr_torch.metrics.rates import fnmr_curve
 from qfr_torch.metrics.summary import RATES, rate_key, summarise
 
@@ -58,11 +58,8 @@ class MethodResult:
     def compare_with(self, baseline: "MethodResult", name: str) -> None:
         """Adds the share of the ``baseline``'s equal errors that are gone, with a paired interval."""
         if baseline.figures["eer"]:
-            gain = 1 - self.figures["eer"] / baseline.figures["eer"]
-            with np.errstate(divide="ignore", invalid="ignore"):
-                gains = 1 - self.replicates.eer / baseline.replicates.eer
-            spread = np.quantile(gains[np.isfinite(gains)] - gains[0], [0.025, 0.975]) if np.isfinite(gains[0]) else 0
-            self.figures["gain"] = {"over": name, "eer": gain, "interval": np.minimum(gain + spread, [1, 1]).tolist()}
+            eers, replicates = (self.figures["eer"], baseline.figures["eer"]), (self.replicates, baseline.replicates)
+            self.figures["gain"] = {"over": name} | gain_over(eers, replicates)
 
     def level_bands(self) -> dict[tuple[int, int], Band]:
         """The ROC of the sampled pairs at each pair of quality levels, probe first, that has both classes."""

@@ -34,4 +34,6 @@ def _cells(values: Any) -> pl.Series:
     array = values.detach().cpu().numpy() if isinstance(values, Tensor) else np.asarray(values)
     if array.dtype.kind in "biuf":
         return pl.Series(array.astype(np.float32) if array.dtype == np.float16 else array, nan_to_null=True)
-    return _guarded(pl.Series(array.astype(str, copy=False), dtype=pl.String)).replace("", None)
+    # As NumPy's own text, every cell of objects would take the room of the longest.
+    text = list(map(str, array)) if array.dtype == object else array.astype(str, copy=False)
+    return _guarded(pl.Series(text, dtype=pl.String)).replace("", None)

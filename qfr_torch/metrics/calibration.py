@@ -1,6 +1,7 @@
 """Calibration and thresholds, from the scores of people whom the fit did not see."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ from torch import Tensor, nn
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.metrics.distribution import Distribution, tail_ranks
-from qfr_torch.metrics.rates import eer_threshold, require_support
+from qfr_torch.metrics.rates import eer_threshold, require_support, rounded_up
 from qfr_torch.numerics.codes import Side
 from qfr_torch.numerics.state import Stored, unfitted
 
 FEWEST_FALSE_MATCHES = 3
 """By the rule of three, fewer could not show that a rate has been met."""
+_TABLE_DETAIL = 100
+"""The table of thresholds has one for every step of a hundredth in the rate."""
 _MISLABELLED = 0.2
 """How many pairs of each class count as mislabelled, which keeps the map finite if the classes do not overlap."""
 
@@ -68,22 +71,28 @@ class Calibration(nn.Module):
         self.scale, self.shift = self.scale.new_tensor(scale), self.shift.new_tensor(shift)
         self.fit_thresholds(impostor, scale, shift)
         equal = scale * eer_threshold(genuine, impostor) + shift
-        self.eer_threshold_bits = torch.tensor([equal], dtype=torch.float64).view(torch.int64)
+        self.eer_threshold_bits = _bits([equal])
 
     def fit_thresholds(self, impostor: Distribution, scale: float = 1.0, shift: float = 0.0) -> None:
         """Sets the thresholds for false match rates alone, from scores that ``scale`` and ``shift`` make final."""
-        self.false_matches = torch.from_numpy(tail_ranks(impostor.total, 100))
+        self.false_matches = torch.from_numpy(tail_ranks(impostor.total, _TABLE_DETAIL))
         highest = impostor.ranked((impostor.total - 1 - self.false_matches.numpy()).clip(0))
         # Midway to the next higher score, so that rounding cannot lift a whole tie over the threshold.
         ceiling = impostor.values[-1] + 1e-3 * (impostor.values[-1] - impostor.values[0])
         higher = np.concatenate([impostor.values, [ceiling]])[np.searchsorted(impostor.values, highest, "right")]
         above = np.maximum((highest.astype(np.float64) + higher) / 2, np.nextafter(highest, np.inf))
-        self.threshold_bits = torch.from_numpy((scale * above + shift).view(np.int64))
+        self.threshold_bits = _bits(scale * above + shift)
 
     @property
     def impostors(self) -> int:
         """How many impostor pairs the thresholds rest on."""
         return int(self.false_matches[-1]) if len(self.false_matches) else 0
+
+    @property
+    def equal_error_fmr(self) -> float:
+        """The false match rate at the threshold of equal errors, or else the lowest that is supported."""
+        stricter = self.threshold_bits.view(torch.float64) >= self.threshold(None)
+        return max(int((self.false_matches * stricter).max()), FEWEST_FALSE_MATCHES) / self.impostors
 
     def forward(self, scores: Tensor, out: Tensor | None = None) -> Tensor:
         """Calibrates ``scores``, into ``out`` if that is given."""
@@ -98,9 +107,14 @@ class Calibration(nn.Module):
             return F.pad(vectors, (0, 1), value=1)
         return torch.cat([vectors * self.scale, self.shift.expand(vectors.shape[0], 1)], 1)
 
+    @property
+    def lowest_fmr(self) -> float:
+        """A round false match rate that is supported, as low as can be."""
+        return rounded_up(FEWEST_FALSE_MATCHES / max(self.impostors, FEWEST_FALSE_MATCHES))
+
     def supports(self, fmr: float) -> bool:
         """Whether there were enough impostor pairs to set a threshold for ``fmr``."""
-        return fmr * self.impostors >= FEWEST_FALSE_MATCHES
+        return fmr * self.impostors >= FEWEST_FALSE_MATCHES * (1 - 1e-12)
 
     def threshold(self, fmr: float | None) -> float:
         """The threshold for a false match rate, or without one for equal error rates."""
@@ -109,8 +123,23 @@ class Calibration(nn.Module):
         if fmr is None:
             return float(self.eer_threshold_bits.view(torch.float64))
         require_support(fmr, self.impostors, FEWEST_FALSE_MATCHES)
+        return self.rough_threshold(fmr)
+
+    def rough_threshold(self, fmr: float) -> float:
+        """The threshold for ``fmr``, however few pairs support it; at most, it lies just above them all."""
         place = int((self.false_matches.double() <= fmr * self.impostors).sum()) - 1
         return float(self.threshold_bits.view(torch.float64)[place])
+
+    def set_thresholds(self, threshold: Callable[[float], float], impostors: int) -> None:
+        """Takes the ``threshold`` of each false match rate from elsewhere, as if from so many impostor pairs."""
+        equal = self.equal_error_fmr
+        self.false_matches = torch.from_numpy(tail_ranks(impostors, _TABLE_DETAIL))
+        rates = [max(count, FEWEST_FALSE_MATCHES) / impostors for count in self.false_matches.tolist()]
+        self.threshold_bits, self.eer_threshold_bits = _bits([*map(threshold, rates)]), _bits([threshold(equal)])
+
+
+def _bits(values: Sequence[float] | np.ndarray) -> Tensor:
+    return torch.tensor(values, dtype=torch.float64).view(torch.int64)
 
 
 def logistic_map(genuine: Distribution, impostor: Distribution) -> AffineMap:

@@ -1,6 +1,6 @@
 """Confidence intervals that resample people, since pairs that share a person are not independent."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,3 +65,15 @@ def _condense(pairs: np.ndarray, keys: np.ndarray, weights: np.ndarray) -> tuple
     pairs = pairs[np.argsort(keys[pairs])]
     edges = tail_ranks(len(pairs), _DETAIL)
     return pairs[(edges[:-1] + edges[1:]) // 2], np.add.reduceat(weights[pairs], edges[:-1])
+
+
+def gain_over(eers: tuple[float, float], replicates: tuple[Replicates, Replicates]) -> dict[str, Any]:
+    """The share of a baseline's equal errors that a method does not make, with its paired 95% interval.
+
+    Both arguments hold the method's first. The baseline's rate must be above zero.
+    """
+    gain = 1 - eers[0] / eers[1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gains = 1 - replicates[0].eer / replicates[1].eer
+    spread = np.quantile(gains[np.isfinite(gains)] - gains[0], [0.025, 0.975]) if np.isfinite(gains[0]) else np.nan
+    return {"eer": gain, "interval": np.minimum(gain + spread, [1, 1]).tolist()}

@@ -102,7 +102,7 @@ def require_support(fmr: float, impostors: float, errors: int = 1) -> None:
     if (needed := math.ceil(errors / fmr * (1 - 1e-12))) > impostors:
         raise InputError(
             f"an FMR of {fmr:.3g} needs {needed:,} impostor pairs, and there are {int(impostors):,}; "
-            f"add people, or choose a rate of {_rounded_up(errors / max(impostors, errors)):g} or more with fmr="
+            f"add people, or choose a rate of {rounded_up(errors / max(impostors, errors)):g} or more with fmr="
         )
 
 
@@ -142,7 +142,8 @@ def discard_curve(errors: Any, quality: Any, fractions: Any) -> np.ndarray:
     return left[discarded] / (len(quality) - discarded)
 
 
-def _rounded_up(rate: float) -> float:
+def rounded_up(rate: float) -> float:
+    """``rate`` rounded up to one significant digit, to be named as advice."""
     unit = 10.0 ** math.floor(math.log10(rate))
     return math.ceil(rate / unit) * unit
 

@@ -30,3 +30,8 @@ def summarise(scores: Classes, calibrated: bool, fmr: float | None = None) -> di
 def rate_key(rate: float) -> str:
     """A rate as a key of ``metrics.json``, such as ``0.001``."""
     return f"{rate:g}"
+
+
+def is_missed(reached: float, target: float) -> bool:
+    """Whether a false match rate is over its ``target`` by more than it varies between sets of people."""
+    return reached > 1.25 * target

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from qfr_torch.numerics.blocks import allocate, take_rows
@@ -19,12 +20,16 @@ class Encoded:
     Attributes:
         codes: The back end's.
         failed: (N,) mask of the failures to acquire.
+        trust, description: (N,) and (N, I), as in an ``Assessment``: of the features, and then of any traits. The
+            trust is NaN where there is no telling.
         embeddings: (N, d) after any projection, if a matcher will need them.
         threshold_images: (N, H, d) the images that set each template's client threshold; NaN where it has none.
     """
 
     codes: Codes
     failed: Tensor
+    trust: Tensor
+    description: Tensor | None = None
     embeddings: Tensor | None = None
     threshold_images: Tensor | None = None
 
@@ -37,12 +42,27 @@ class Encoded:
     def map(self, change: Callable[..., Tensor], *others: Encoded) -> Encoded:
         """Calls ``change`` on each tensor, together with the same tensor of any ``others``."""
         everyone = self, *others
+
+        def optional(tensors: list[Tensor | None]) -> Tensor | None:
+            return None if any(tensor is None for tensor in tensors) else change(*tensors)
+
         return Encoded(
             {key: change(*(each.codes[key] for each in everyone)) for key in self.codes},
             change(*(each.failed for each in everyone)),
-            None if self.embeddings is None else change(*(each.embeddings for each in everyone)),
-            None if self.threshold_images is None else change(*(each.threshold_images for each in everyone)),
+            change(*(each.trust for each in everyone)),
+            optional([each.description for each in everyone]),
+            optional([each.embeddings for each in everyone]),
+            optional([each.threshold_images for each in everyone]),
         )
+
+    def to(self, like: Tensor) -> Encoded:
+        """The same on the device of ``like``, with its numbers in that type."""
+        return self.map(lambda values: values.to(like if values.is_floating_point() else like.device))
+
+    @staticmethod
+    def join(parts: Sequence[Encoded]) -> Encoded:
+        """The rows of ``parts`` one after another, on the device and in the type of the first."""
+        return parts[0].map(lambda *tensors: torch.cat([tensor.to(tensors[0]) for tensor in tensors]), *parts[1:])
 
     @staticmethod
     def collect(parts: Iterable[Encoded], count: int) -> Encoded:

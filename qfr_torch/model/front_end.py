@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qfr_torch.backends.findings import Assessment
 from qfr_torch.base.errors import InputError, require_kind
 from qfr_torch.data.columns import Columns
 from qfr_torch.data.comparisons import Comparisons
+from qfr_torch.data.names import locate
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.templates import Templates
 from qfr_torch.matchers import Matcher
@@ -21,13 +23,12 @@ from qfr_torch.model.signature import Signature
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.codes import Codes, take
 from qfr_torch.numerics.state import Stored
-from qfr_torch.quality.features import Feature
 
 _IMAGES_AT_ONCE = 2048
 """On a CPU, where a batch then stays in cache. A GPU takes 32 times as many."""
 
 
-class Description(NamedTuple):
+class BackendInput(NamedTuple):
     """What a back end sees of N images: their ``embeddings`` (N, d) after any projection, and ``features`` (N, F)."""
 
     embeddings: Tensor | None
@@ -84,6 +85,7 @@ class FrontEnd(nn.Module):
 
     def read(self, samples: Samples, pooled: bool = False) -> Columns:
         """The columns that the model reads, for each image or ``pooled`` by template."""
+        self.signature.check(samples)
         columns = self.signature.read(samples, slice(0, len(samples)), self.like)
         return (
             columns.pooled(Templates.of(samples, columns.failed))
@@ -93,6 +95,7 @@ class FrontEnd(nn.Module):
 
     def batches(self, samples: Samples) -> Iterator[Columns]:
         """:meth:`read` for as many images at a time as suit the device."""
+        self.signature.check(samples)
         for rows in spans(len(samples), _IMAGES_AT_ONCE * (1 if self.like.is_cpu else 32)):
             yield self.signature.read(samples, rows, self.like)
 
@@ -100,14 +103,19 @@ class FrontEnd(nn.Module):
         """``columns`` with their embeddings projected, if there is a projection."""
         return columns if self.projection is None else replace(columns, embeddings=self.projection(columns.embeddings))
 
-    def forward(self, columns: Columns) -> Description:
+    def forward(self, columns: Columns) -> BackendInput:
         """The projected embeddings and the quality features of N images."""
-        projected = self.project(columns)
-        return Description(projected.embeddings, self.features(projected))
+        return self.assess(columns)[0]
 
-    def describe_features(self) -> list[Feature]:
-        """What each of the quality features is."""
-        return self.features.describe(self.project(self.signature.example(1, self.like)), self.signature.measures)
+    def assess(self, columns: Columns) -> tuple[BackendInput, Assessment]:
+        """:meth:`forward`, and how familiar the features are."""
+        projected = self.project(columns)
+        features, trust, standard = self.features(projected)
+        return BackendInput(projected.embeddings, features), Assessment(trust, standard)
+
+    def feature_names(self) -> list[str]:
+        """A name for each of the quality features, but for any squares."""
+        return self.features.names(self.project(self.signature.example(1, self.like)), self.signature.measures)
 
     # Pairs
 
@@ -156,3 +164,18 @@ class FrontEnd(nn.Module):
             raise InputError(f"give the score files in the order of training: {', '.join(trained)}")
         if comparisons.negated != self.signature.distance:
             raise InputError(f"the model was trained with distance={self.signature.distance}; read the scores likewise")
+
+    def named_images(self, comparisons: Comparisons, samples: Samples | None) -> tuple[Samples, Samples]:
+        """The rows of ``samples`` that a black box's scores name as probes, and as gallery entries."""
+
+        def named(side: Samples | None) -> Samples:
+            if not (columns := self.signature.shapes):
+                return Samples(names=[""]) if side is None else side
+            if side is None or samples is None:
+                raise InputError(
+                    f"the model reads each image's {' and '.join(columns)}: "
+                    "give scores that name their images, and data.path="
+                )
+            return samples[locate(side.names, samples, "the scores")].replace(templates=None)
+
+        return named(comparisons.probes), named(comparisons.gallery)

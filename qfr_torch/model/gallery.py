@@ -55,13 +55,20 @@ class Gallery:
             raise InputError(f"both galleries have {some(both)}; give the samples subjects, or names of their own")
         named = self.subjects is not None or more.subjects is not None
         subjects = np.concatenate([self.people, more.people]) if named else None
-        encoded = self.encoded.map(lambda first, second: torch.cat([first, second.to(first)]), more.encoded)
+        encoded = Encoded.join([self.encoded, more.encoded])
         return Gallery(encoded, np.concatenate([self.names, more.names]), subjects, self.model)
 
     @property
     def people(self) -> np.ndarray:
         """Who each entry is: its subject, or else its name."""
         return self.names if self.subjects is None else np.where(self.subjects == "", self.names, self.subjects)
+
+    def require_model(self, identity: str) -> None:
+        """Refuses to be used by any model but the one with this ``identity``, or with no entry."""
+        if self.model != identity:
+            raise InputError("this gallery was enrolled by another model; enrol its samples again")
+        if not len(self):
+            raise InputError("the gallery is empty")
 
     def without(self, person: str | int) -> Gallery:
         """The gallery less every entry of ``person``, of whom it keeps nothing."""
@@ -77,6 +84,8 @@ class Gallery:
         content = {
             "codes": encoded.codes,
             "failed": encoded.failed,
+            "trust": encoded.trust,
+            "description": encoded.description,
             "embeddings": encoded.embeddings,
             "threshold_images": encoded.threshold_images,
             "names": self.names.tolist(),
@@ -89,7 +98,8 @@ class Gallery:
     def load(path: PathLike) -> Gallery:
         """Reads what :meth:`save` wrote, in this or any earlier version."""
         with storage.reading(path, "gallery") as content:
-            encoded = Encoded(content["codes"], content["failed"], content["embeddings"], content["threshold_images"])
+            keys = "codes", "failed", "trust", "description", "embeddings", "threshold_images"
+            encoded = Encoded(*(content[key] for key in keys))
             subjects = None if content["subjects"] is None else np.array(content["subjects"], dtype=str)
             return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"])
 

@@ -1,11 +1,13 @@
 """Bringing the content of a stored file from each format to the next.
 
-A migration sees only plain data and tensors, and imports nothing that may change. ``tests/fixtures`` has files that
+A migration sees only plain data and tensors, and imports nothing of this package. ``tests/fixtures`` has files that
 each released format's own commit wrote.
 """
 
 from collections.abc import Callable
 from typing import Any
+
+import torch
 
 Content = dict[str, Any]
 
@@ -39,7 +41,12 @@ def _model_1_to_2(old: Content) -> Content:
         "backend.encoder.reliance": "backend.encoder.learnt_weight",
         "backend.encoder.projection.gauges": "backend.encoder.projection.trait_axes",
         "backend.encoder.projection.gauge_offsets": "backend.encoder.projection.trait_offsets",
+        "backend.encoder.assessor.whitening": "backend.encoder.assessor.familiarity.whitening",
+        "backend.encoder.assessor.whitened_offset": "backend.encoder.assessor.familiarity.offset",
     }
+    tensors |= _unguarded_features(old["state"]["features.standardiser.centre"])
+    if method["backend"]["name"] == "bilinear":
+        tensors["backend.encoder.assessor.familiarity.width"] = old["state"]["backend.reliance"].new_tensor(1.2)
     return old | {
         "method": method
         | {
@@ -51,19 +58,57 @@ def _model_1_to_2(old: Content) -> Content:
             "client_thresholds": method["thresholds"] == "client",
             "fmr": method["backend"].get("fmr", 1e-3),
         },
+        "signature": old["signature"] | {"scales": _scales_of_measures(old), "sketches": ()},
         "tensors": {renamed.get(key, key): value for key, value in tensors.items()},
     }
 
 
+def _unguarded_features(centre: torch.Tensor) -> Content:
+    """Features that reach the back end as they did: never replaced, and clamped at 8 deviations.
+
+    Format 1 kept no covariance of them, so the familiar ones are those in a ball, which holds about 99% of real photos.
+    """
+    count = len(centre)
+    tensors = {
+        "familiarity.whitening": torch.eye(count, dtype=centre.dtype) / (count**0.5 + 4.5),
+        "familiarity.offset": torch.zeros_like(centre),
+        "familiarity.width": centre.new_tensor(1.2),
+        "camera_specific": torch.ones_like(centre),
+        "replaced": torch.zeros_like(centre),
+        "typical": torch.zeros_like(centre),
+        "limits": centre.new_tensor([[-8.0], [8.0]]).repeat(1, count),
+    }
+    return {f"front_end.features.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _scales_of_measures(old: Content) -> list[list[float]] | None:
+    """The mean and the deviation of the samples' own features, from among those of all the sources."""
+    state, sources = old["state"], old["method"]["features"]["sources"]
+    if "measures" not in sources:
+        return None
+    widths = {
+        "norm": 1,
+        "shape": len(state["features.shape.components.axes"]),
+        "appearance": len(state["features.appearance.axes"]),
+    }
+    start = sum(widths[name] for name in sources[: sources.index("measures")])
+    centre, gain = (
+        state[f"features.standardiser.{name}"][start:][: old["signature"]["shapes"]["features"][0]]
+        for name in ("centre", "gain")
+    )
+    return [centre.tolist(), gain.reciprocal().nan_to_num(posinf=0).tolist()]
+
+
 def _gallery_1_to_2(old: Content) -> Content:
-    """Format 1 kept the mask of failures and the matchers' embeddings among the back end's codes."""
+    """Format 1 kept the mask of failures and the matchers' embeddings among the back end's codes, and no trust."""
     codes = dict(old["codes"])
     apart = {
         "failed": codes.pop("failed"),
         "embeddings": codes.pop("embedding", None),
         "threshold_images": codes.pop("held", None),
     }
-    return old | apart | {"codes": codes}
+    unassessed = {"trust": torch.full(apart["failed"].shape, torch.nan, dtype=torch.float32), "description": None}
+    return old | apart | unassessed | {"codes": codes}
 
 
 MIGRATIONS: list[dict[str, Callable[[Content], Content]]] = [{"model": _model_1_to_2, "gallery": _gallery_1_to_2}]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend
+from qfr_torch.backends.findings import Assessment
 from qfr_torch.base.errors import InputError, require_kind, some
 from qfr_torch.data.columns import Columns
 from qfr_torch.data.samples import Samples
@@ -84,10 +85,20 @@ class Scorer:
 
     def encode_columns(self, columns: Columns, side: Side) -> Encoded:
         """N images, as a pure function of their columns."""
-        embeddings, features = self.front_end(columns)
-        codes = self._calibrated(self.backend.encode(embeddings, features, side), side)
+        (embeddings, features), of_features = self.front_end.assess(columns)
+        codes, of_embeddings = self.backend.encode_and_assess(embeddings, features, side)
+        trust, description = _together(of_features, of_embeddings)
         matched = not self.backend.inner_product and not self.front_end.black_boxes
-        return Encoded(codes, columns.failed, embeddings if matched else None)
+        return Encoded(
+            self._calibrated(codes, side), columns.failed, trust, description, embeddings if matched else None
+        )
+
+    def as_probes(self, gallery: Encoded) -> Encoded:
+        """Enrolled images as probes."""
+        codes = gallery.codes
+        if self.backend.inner_product and self.backend.calibrated:
+            codes = {"vector": codes["vector"][:, :-1]}
+        return replace(gallery, codes=self._calibrated(self.backend.as_probes(codes), "probe"), threshold_images=None)
 
     def enrol(self, gallery: Samples | Gallery, warn: bool = True) -> Gallery:
         """``gallery``, encoded if it is not yet."""
@@ -102,9 +113,10 @@ class Scorer:
         columns = self.front_end.read(samples)
         templates, threshold_images = Templates.of(samples, columns.failed), None
         if self.backend.pools:
-            embeddings, features = self.front_end(columns)
-            codes = self.backend.pool(embeddings, features, templates, side)
-            return Encoded(self._calibrated(codes, side), templates.sizes == 0)
+            (embeddings, features), of_features = self.front_end.assess(columns)
+            codes, of_embeddings = self.backend.pool(embeddings, features, templates, side)
+            trust, description = _together(of_features, of_embeddings).pooled(templates)
+            return Encoded(self._calibrated(codes, side), templates.sizes == 0, trust, description)
         if side == "gallery" and self.front_end.client_thresholds is not None:
             templates, rows = hold_out(templates, samples.extra.get("session"))
             images = cast(Tensor, self.front_end.project(columns).embeddings)
@@ -145,7 +157,7 @@ class Scorer:
 
     def _prepare(self, gallery: Gallery, clients: bool | None) -> PreparedGallery:
         like, found = self.like, []
-        encoded = gallery.encoded.map(lambda values: values.to(like if values.is_floating_point() else like.device))
+        encoded = gallery.encoded.to(like)
         if encoded.embeddings is not None:
             if clients is None:
                 clients = (
@@ -179,3 +191,12 @@ class Scorer:
         if (failed := tile.gallery.failed) is not None:
             scores = torch.where(failed, scores.new_full((), torch.nan), scores, out=out)
         return scores
+
+
+def _together(of_features: Assessment, of_embeddings: Assessment | None) -> Assessment:
+    if of_embeddings is None:
+        return of_features
+    description = torch.cat([of_features.description, of_embeddings.description], 1)
+    return Assessment(
+        of_embeddings.trust.where(~(of_features.trust < of_embeddings.trust), of_features.trust), description
+    )

@@ -6,13 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.data.columns import Columns, is_unit_length
 from qfr_torch.data.samples import Samples
+from qfr_torch.numerics.moments import Standardiser
+from qfr_torch.quality.units import check_units
 
+_CHECKED_ROWS = 512
+"""So many rows, evenly spaced, show a wrong unit or scale."""
 _REMEDIES = {
     "embeddings": "give embeddings or photos",
     "features": "add them to the samples, or join them with data.features=",
@@ -30,6 +35,8 @@ class Signature:
         feature_names, embedder: As in the training samples.
         norms: The least and the greatest norm of the training embeddings, if the model depends on their scale.
         distance, missing: How the black box's scores were read.
+        scales: The mean (F,) and the deviation (F,) of the samples' own features.
+        sketches: Of each set of images that it has learnt from; see :mod:`qfr_torch.data.sketch`.
     """
 
     shapes: dict[str, list[int]] = field(default_factory=dict)
@@ -38,6 +45,8 @@ class Signature:
     norms: list[float] | None = None
     distance: bool = False
     missing: float | None = None
+    scales: list[list[float]] | None = None
+    sketches: tuple[list[int], ...] = ()
 
     @staticmethod
     def of(samples: Samples, columns: Iterable[str], scale_matters: bool) -> Signature:
@@ -46,7 +55,8 @@ class Signature:
         names = list(samples.feature_names) if samples.feature_names and "features" in shapes else None
         embedded = "embeddings" in shapes
         norms = norm_range(_column(samples, "embeddings")) if embedded and scale_matters else None
-        return Signature(shapes, names, samples.embedder if embedded else None, norms)
+        scales = feature_scales(_column(samples, "features")) if "features" in shapes else None
+        return Signature(shapes, names, samples.embedder if embedded else None, norms, scales=scales)
 
     def stored(self) -> dict[str, Any]:
         """The signature as a model file holds it."""
@@ -57,14 +67,15 @@ class Signature:
             "norms": self.norms,
             "distance": self.distance,
             "missing": self.missing,
+            "scales": self.scales,
+            "sketches": self.sketches,
         }
 
     @staticmethod
     def from_stored(stored: dict[str, Any]) -> Signature:
         """The reverse of :meth:`stored`."""
-        return Signature(
-            *(stored[key] for key in ("shapes", "feature_names", "embedder", "norms", "distance", "missing"))
-        )
+        keys = "shapes", "feature_names", "embedder", "norms", "distance", "missing", "scales", "sketches"
+        return Signature(*(stored[key] for key in keys))
 
     @property
     def measures(self) -> list[str]:
@@ -76,27 +87,36 @@ class Signature:
         columns = {name: like.new_ones(count, *shape) for name, shape in self.shapes.items()}
         return Columns(like.new_zeros(count, dtype=torch.bool), **columns)
 
-    def read(self, samples: Samples, rows: slice, like: Tensor) -> Columns:
-        """The ``rows`` of the columns that the model reads, on the device and in the type of ``like``.
-
-        A failed row's embedding is replaced by a harmless one, so that it cannot spoil any other row.
-        """
+    def check(self, samples: Samples) -> None:
+        """Refuses samples from another embedder, or in a unit or on a scale that no photo of the training kind has."""
         if self.embedder and samples.embedder and samples.embedder != self.embedder:
             raise InputError(
                 f"the model was trained on embeddings from {self.embedder!r}, but these are from {samples.embedder!r}; "
                 "use the same embedder, or train again"
             )
+        rows = slice(None, None, -(-len(samples) // _CHECKED_ROWS) or 1)
+        if self.norms is not None:
+            norms = self._conform(samples, "embeddings", rows).float().norm(dim=1).cpu().numpy()
+            _check_norms(norms[(norms > 0) & (norms < np.inf)], *self.norms)
+        if self.scales is not None:
+            check_units(
+                self._conform(samples, "features", rows).double().cpu().numpy(), self.measures, *np.array(self.scales)
+            )
+
+    def read(self, samples: Samples, rows: slice, like: Tensor) -> Columns:
+        """The ``rows`` of the columns that the model reads, on the device and in the type of ``like``.
+
+        A failed row's embedding is replaced by a harmless one, so that it cannot spoil any other row.
+        """
         columns = {name: self._conform(samples, name, rows).to(like) for name in self.shapes}
         if samples.failures is None:
             failed = like.new_zeros(rows.stop - rows.start, dtype=torch.bool)
         else:
             failed = torch.from_numpy(samples.failures[rows] != "").to(like.device)
         if "embeddings" in columns:
-            norms = columns["embeddings"].norm(dim=1)
-            failed |= ~norms.log().isfinite()
+            failed |= ~columns["embeddings"].norm(dim=1).log().isfinite()
             if failed.any():
-                columns["embeddings"], norms = columns["embeddings"].masked_fill(failed[:, None], 1), norms[~failed]
-            self._check_norms(norms)
+                columns["embeddings"] = columns["embeddings"].masked_fill(failed[:, None], 1)
         return Columns(failed, **columns)
 
     def _conform(self, samples: Samples, name: str, rows: slice) -> Tensor:
@@ -116,21 +136,32 @@ class Signature:
             )
         return values
 
-    def _check_norms(self, norms: Tensor) -> None:
-        if self.norms is None or not len(norms):
-            return
-        low, high = self.norms
-        units = int(is_unit_length(norms).sum())
-        if is_unit_length(low) and is_unit_length(high):
-            if units < len(norms):
-                raise InputError(
-                    "the model was trained on unit-length embeddings, but these are not; normalise them too"
-                )
-        elif (units == len(norms) >= 8) or (units and not low / 2 < 1 < high * 2):
-            raise InputError(
-                f"the model was trained on raw embeddings (norms {low:.3g} to {high:.3g}), but these are unit-length; "
-                "give them as the matcher made them, or train on normalised ones"
-            )
+
+def _check_norms(norms: np.ndarray, low: float, high: float) -> None:
+    if not len(norms):
+        return
+    units = int(is_unit_length(norms).sum())
+    if is_unit_length(low) and is_unit_length(high):
+        if units < len(norms):
+            raise InputError("the model was trained on unit-length embeddings, but these are not; normalise them too")
+    elif (units == len(norms) >= 8) or (units and not low / 2 < 1 < high * 2):
+        raise InputError(
+            f"the model was trained on raw embeddings (norms {low:.3g} to {high:.3g}), but these are unit-length; "
+            "give them as the matcher made them, or train on normalised ones"
+        )
+    # The poorest photos of the research data have a sixth of the best ones' norm, and none has more than the best.
+    elif np.mean((norms < min(low / 2, high / 10)) | (norms > 2.5 * high)) > 0.5:
+        raise InputError(
+            f"the embeddings have norms of about {np.median(norms):.3g}, and the model was trained on norms from "
+            f"{low:.3g} to {high:.3g}; give them on the scale that they had there"
+        )
+
+
+def feature_scales(features: Tensor) -> list[list[float]]:
+    """The mean and the deviation of each of ``features`` (N, F). A constant one has none."""
+    scale = Standardiser()
+    scale.fit(features)
+    return [scale.centre.tolist(), scale.gain.reciprocal().nan_to_num(posinf=0).tolist()]
 
 
 def norm_range(embeddings: Tensor) -> list[float]:

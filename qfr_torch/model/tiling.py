@@ -64,9 +64,8 @@ def listed_tiles(
         yield Tile(span, span, left[first[span]], right[second[span]], crossed=False, job=len(first))
 
 
-def row_by_row_tile(scorer: Scorer, probes: Samples, gallery: Samples | Gallery) -> Tile:
+def row_by_row_tile(scorer: Scorer, encoded: Encoded, enrolled: Gallery) -> Tile:
     """Each probe against the entry in the same row, as one tile."""
-    encoded, enrolled = scorer.encode(probes, "probe"), scorer.enrol(gallery)
     if len(encoded) != len(enrolled):
         raise InputError(f"pairs need as many probes as gallery entries, not {len(encoded)} and {len(enrolled)}")
     prepared = scorer.prepare_gallery(enrolled, clients=False)

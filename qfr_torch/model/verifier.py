@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,10 +18,11 @@ from qfr_torch.backends.raw import MatcherScore
 from qfr_torch.base.errors import InputError, require_kind
 from qfr_torch.base.files import PathLike
 from qfr_torch.data.comparisons import Comparisons
-from qfr_torch.data.names import locate
 from qfr_torch.data.samples import Samples
 from qfr_torch.metrics.calibration import Calibration
 from qfr_torch.model import storage
+from qfr_torch.model.cohort import NO_COHORT, CheckedCohort, Cohort, check_cohort
+from qfr_torch.model.decisions import DecisionRule, Decisions, Identifications, assess
 from qfr_torch.model.export import padded_vectors, require_inner_product
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.gallery import Gallery, entries_of
@@ -103,7 +105,7 @@ class Verifier(nn.Module):
         """The score (N,) of each probe against the entry in its row; or (T,) of the rows listed in ``pairs`` (2, T)."""
         scorer = self._scorer(gallery)
         if pairs is None:
-            return scorer.compare(row_by_row_tile(scorer, probes, gallery))
+            return scorer.compare(row_by_row_tile(scorer, scorer.encode(probes, "probe"), scorer.enrol(gallery)))
         encoded, enrolled, rows = scorer.encode(probes, "probe"), scorer.enrol(gallery), torch.as_tensor(pairs).cpu()
         listed = rows.ndim == 2 and len(rows) == 2 and bool((rows == rows.long().abs()).all())
         if not listed or (rows[0] >= len(encoded)).any() or (rows[1] >= len(enrolled)).any():
@@ -116,7 +118,7 @@ class Verifier(nn.Module):
     def rescore(self, comparisons: Comparisons, samples: Samples | None = None) -> Comparisons:
         """A black box's ``comparisons`` with this model's scores, given the ``samples`` that their names refer to."""
         self.front_end.check_scores(comparisons)
-        probes, entries = (self._named(side, samples) for side in (comparisons.probes, comparisons.gallery))
+        probes, entries = self.front_end.named_images(comparisons, samples)
         scorer, given = self._scorer(), comparisons.scores
         encoded, gallery = scorer.encode(probes, "probe"), scorer.enrol(entries)
         if given.ndim == 3:
@@ -164,21 +166,71 @@ class Verifier(nn.Module):
         require_inner_product(self.backend)
         return padded_vectors(self._scorer().encode(samples, side))
 
-    # Thresholds
+    # Decisions
 
-    def threshold(self, fmr: float | None = None, *, fpir: float | None = None, gallery_size: int = 1) -> float:
+    @inference
+    def verify(
+        self,
+        probes: Samples,
+        gallery: Samples | Gallery,
+        fmr: float | None = None,
+        cohort: Cohort | None = None,
+        scores: Any = None,
+    ) -> Decisions:
+        """Whether each probe shows the same person as the gallery entry in its row.
+
+        A pair is inconclusive if one of its images is unusable, or unlike both the training images and the cohort's.
+
+        Args:
+            fmr: The false match rate to decide at; by default the one that the model was trained for.
+            cohort: Unlabelled images from where it runs, to set the threshold by. Without one, each pair is decided
+                alone, whatever else is in the batch.
+            scores: (N,) a black box's scores of the pairs, as ``Comparisons`` holds them: higher means match.
+        """
+        require_kind("the probe side", probes, Samples)
+        rule = DecisionRule(self._scorer(gallery), self.method.fmr if fmr is None else fmr, self._checked(cohort))
+        return rule.verify(probes, gallery, None if scores is None else self._given(scores, len(entries_of(probes))))
+
+    @inference
+    def identify(
+        self, probes: Samples, gallery: Samples | Gallery, fpir: float = 0.01, cohort: Cohort | None = None
+    ) -> Identifications:
+        """Who each probe is among the gallery's people, such that the share ``fpir`` of strangers get a name.
+
+        The threshold is set from the ``cohort``, or else from the job itself if it has enough different people.
+        """
+        scorer = self._scorer(gallery)
+        encoded, enrolled = scorer.encode(probes, "probe", warn=False), scorer.enrol(gallery, warn=False)
+        checked = check_cohort(scorer, (probes, enrolled)) if cohort is None else self._checked(cohort)
+        rule = DecisionRule.for_search(scorer, fpir, len(enrolled), checked)
+        scores, places = (best[:, 0] for best in best_matches(scorer, encoded, enrolled, 1))
+        best = enrolled[places.clamp_min(0).cpu().numpy()]
+        found = rule.decide_search(scores, rule.doubts(probes, encoded), rule.doubts(best, best.encoded))
+        people = np.where(found.outcomes == "match", best.people, "")
+        return Identifications(found.outcomes, scores, found.threshold, found.reasons, people, places)
+
+    @inference
+    def threshold(
+        self,
+        fmr: float | None = None,
+        *,
+        fpir: float | None = None,
+        gallery_size: int = 1,
+        cohort: Cohort | None = None,
+    ) -> float:
         """The score to accept at, for a false match rate, or for a false positive identification rate in a gallery.
 
-        With neither, it is the threshold of equal error rates. A rate that training could not support is refused.
+        With neither, it is the threshold of equal error rates. With a ``cohort`` it is set from that one's pairs. A
+        rate that too few pairs support is refused.
         """
-        if fpir is None:
-            return self.calibration.threshold(fmr)
-        if fmr is not None or not 0 < fpir < 1 or gallery_size < 1:
-            raise InputError("fpir is a fraction between 0 and 1; give it with gallery_size, and without fmr")
-        try:
-            return self.calibration.threshold(-math.expm1(math.log1p(-fpir) / gallery_size))
-        except InputError as error:
-            raise InputError(f"for an FPIR of {fpir:g} among {gallery_size:,} entries, {error}") from None
+        if fpir is not None:
+            if fmr is not None:
+                raise InputError("give fpir with gallery_size, and without fmr")
+            return DecisionRule.for_search(self._scorer(), fpir, gallery_size, self._checked(cohort)).threshold
+        if fmr is None and cohort is None:
+            return self.calibration.threshold(None)
+        rate = self.calibration.equal_error_fmr if fmr is None else fmr
+        return DecisionRule(self._scorer(), rate, self._checked(cohort)).threshold
 
     # Each image, and each pair's qualities
 
@@ -190,7 +242,7 @@ class Verifier(nn.Module):
     @inference
     def quality_effects(self, samples: Samples) -> dict[str, Tensor]:
         """For each feature, how far (N,) it moves each image's quality from what an average value would give."""
-        columns = [feature.name for feature in self.front_end.describe_features()]
+        columns = self.front_end.feature_names() * (1 + self.method.squares)
         names = list(dict.fromkeys(columns))
         masks = self.front_end.like.new_tensor([[column != name for column in columns] for name in (None, *names)])
 
@@ -203,7 +255,11 @@ class Verifier(nn.Module):
     @inference
     def trust(self, samples: Samples) -> Tensor:
         """How familiar (N,) each image is, from 0 to 1, or NaN if unknown. Less trust means a score nearer raw."""
-        return self._of_each_image(samples, self.backend.trust)
+        require_kind("samples", samples, Samples)
+        if not len(samples):
+            return self.front_end.like.new_empty(0)
+        found = assess(self._scorer(), samples.replace(templates=None))
+        return found.trust.masked_fill(found.failed, torch.nan)
 
     @inference
     def infer(self, probes: Samples, gallery: Samples, scores: Any = None) -> Inference:
@@ -212,13 +268,9 @@ class Verifier(nn.Module):
         A pair with a failure to acquire, or without a score, is no match; see :meth:`Inference.without`.
         """
         require_kind("the gallery side", gallery, Samples)
-        if scores is not None and not self.method.black_boxes:
-            raise InputError("this model scores the embeddings itself; leave out scores=")
-        matcher, given = (
-            Scorer(self.front_end, MatcherScore()),
-            None if scores is None else torch.as_tensor(scores)[None],
-        )
-        matched = matcher.compare(row_by_row_tile(matcher, probes, gallery), given)
+        matcher = Scorer(self.front_end, MatcherScore())
+        tile = row_by_row_tile(matcher, matcher.encode(probes, "probe"), matcher.enrol(gallery))
+        matched = matcher.compare(tile, self._given(scores, len(entries_of(probes))))
         sides = (self.front_end(self.front_end.read(side, pooled=True)).features for side in (probes, gallery))
         return self.backend.infer(matched.nan_to_num(), *sides).without(matched.isnan())
 
@@ -251,11 +303,30 @@ class Verifier(nn.Module):
 
     def _scorer(self, gallery: Samples | Gallery | None = None) -> Scorer:
         """The stages together, once it is sure that they can use ``gallery``."""
-        if isinstance(gallery, Gallery) and gallery.model != self.identity:
-            raise InputError("this gallery was enrolled by another model; enrol its samples again")
-        if isinstance(gallery, Gallery) and not len(gallery):
-            raise InputError("the gallery is empty")
+        if isinstance(gallery, Gallery):
+            gallery.require_model(self.identity)
         return Scorer.of(self)
+
+    def _checked(self, cohort: Cohort | None) -> CheckedCohort | None:
+        """What a cohort that the user named shows, with a warning if it can show nothing."""
+        if cohort is None:
+            return None
+        for side in cohort if isinstance(cohort, tuple | list) else [cohort]:
+            self._scorer(side)
+        if (checked := check_cohort(self._scorer(), cohort)) is None:
+            warnings.warn(NO_COHORT, stacklevel=1)
+        return checked
+
+    def _given(self, scores: Any, count: int) -> Tensor | None:
+        """A black box's ``scores`` of ``count`` pairs as (K, N)."""
+        if scores is None:
+            return None
+        if not self.method.black_boxes:
+            raise InputError("this model scores the embeddings itself; leave out scores=")
+        given = torch.atleast_2d(torch.as_tensor(scores, dtype=torch.float64))
+        if given.shape != (len(self.method.black_boxes), count):
+            raise InputError(f"scores must have {count:,} columns and a row for each of the model's black boxes")
+        return given
 
     def _of_each_image(self, samples: Samples, measure: Callable[[Tensor | None, Tensor], Tensor]) -> Tensor:
         require_kind("samples", samples, Samples)
@@ -264,14 +335,3 @@ class Verifier(nn.Module):
             parts.append(measure(*self.front_end(columns)).clone())
             parts[-1][columns.failed] = torch.nan
         return torch.cat(parts)
-
-    def _named(self, side: Samples | None, samples: Samples | None) -> Samples:
-        """The rows of ``samples`` that one ``side`` of a black box's scores names."""
-        if not (columns := self.front_end.signature.shapes):
-            return Samples(names=[""]) if side is None else side
-        if side is None or samples is None:
-            raise InputError(
-                f"the model reads each image's {' and '.join(columns)}: "
-                "give scores that name their images, and data.path="
-            )
-        return samples[locate(side.names, samples, "the scores")].replace(templates=None)

@@ -1,81 +1,60 @@
-"""Finding repeated photos, and one person under two labels."""
+"""All that is wrong with a labelled set. Training leaves it out."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from qfr_torch.data.trials import Trials
-from qfr_torch.numerics.blocks import spans
-from qfr_torch.numerics.components import PrincipalComponents
-from qfr_torch.numerics.groups import group_means
-from qfr_torch.numerics.moments import covariance, inverse_root, shrink
-from qfr_torch.numerics.product import product
-
-_BEYOND_CHANCE = 2.0
-"""How many deviations a suspect pair lies above the closest pair of strangers that a Gaussian would give."""
-_AS_ALIKE = 0.6
-"""Suspects' images are at least this alike across the two labels, as a share of how alike they are within each."""
-_LONGEST = 1024
-"""Longer vectors are cut to their principal components before they are whitened."""
+from qfr_torch.people.labels import OnePerson, WrongLabels, labels_of_one_person, wrong_labels
+from qfr_torch.people.repeats import first_copies, first_frames, near_copies
+from qfr_torch.people.vectors import unit_vectors
 
 
-def first_copies(trials: Trials) -> Tensor:
-    """For each row, the first that has the very same embedding. In a template a repeat does no harm."""
-    embeddings = trials.samples.embeddings
-    if embeddings is None or trials.samples.templates is not None:
-        return torch.arange(len(trials.rows))
-    firsts: dict[int, int] = {}
-    return torch.tensor(
-        [firsts.setdefault(hash(row.tobytes()), n) for n, row in enumerate(embeddings.cpu().numpy())]
-    ).long()
+@dataclass(frozen=True)
+class Audit:
+    """What was found among N images, whose people are numbered in the order of their ``labels``.
 
-
-def labels_of_one_person(trials: Trials) -> list[tuple[str, str]]:
-    """Pairs of labels, the one with more images first, whose images are far too alike for two people.
-
-    Labels with a single image are not judged: two bad photos of strangers can be as alike as two of one person.
+    Attributes:
+        originals: (N,) the earlier image that each one repeats, or else itself.
+        wrong: Among the images that repeat none.
+        doubles: Found without those two kinds of image.
     """
-    samples = trials.samples
-    names, people, sizes = np.unique(samples.column("subjects"), return_inverse=True, return_counts=True)
-    judged = torch.from_numpy(sizes[people] > 1) & ~samples.failed
-    if (sizes > 1).sum() < 10 or (vectors := _whitened_vectors(trials, judged)) is None:
-        return []
-    means, counts, places = group_means(vectors, torch.from_numpy(people)[judged])
-    names = names[torch.zeros_like(counts).scatter_(0, places, torch.from_numpy(people)[judged]).numpy()]
-    norms, directions = means.norm(dim=1), F.normalize(means)
-    # The mean cosine of two different images under one label.
-    within = ((counts * norms.square() - 1) / (counts - 1)).nan_to_num(1, 1, 1)
-    few = directions[:: -(-len(means) // 1000)]
-    strangers = product(few, few)[~torch.eye(len(few), dtype=torch.bool)].atanh()
-    spread = 1.4826 * (strangers - strangers.median()).abs().median()
-    # The largest of n² Gaussian draws lies about √(4 ln n) deviations above their mean.
-    limit = (strangers.median() + spread * (math.sqrt(4 * math.log(len(means))) + _BEYOND_CHANCE)).tanh()
-    typical, pairs = within.median(), []
-    for rows in spans(len(means), 1024):
-        cosines = product(directions[rows], directions[rows.start :]).triu(1)
-        first, second = (cosines > limit.clamp_min(0)).nonzero(as_tuple=True)
-        across, first, second = cosines[first, second], first + rows.start, second + rows.start
-        inside = ((within[first] + within[second]) / 2).clamp_min(typical)
-        alike = across * norms[first] * norms[second] > _AS_ALIKE * inside
-        pairs += torch.stack([first, second], 1)[alike].tolist()
-    return [(names[a], names[b]) if counts[a] >= counts[b] else (names[b], names[a]) for a, b in pairs]
+
+    labels: np.ndarray
+    people: Tensor
+    originals: Tensor
+    wrong: WrongLabels
+    doubles: list[OnePerson]
 
 
-def _whitened_vectors(trials: Trials, rows: Tensor) -> Tensor | None:
-    """A whitened unit vector for each of the images ``rows``: its embedding, or else its scores against all others."""
-    if trials.samples.embeddings is not None:
-        vectors = F.normalize(trials.samples.embeddings[rows].float().cpu())
-    elif trials.given is not None and trials.layout == "triangle":
-        scores = trials.given[0].clone().fill_diagonal_(torch.nan)[rows]
-        vectors = (scores - scores.nanmean(1, keepdim=True)).nan_to_num().float()
-    else:
-        return None
-    if vectors.shape[1] > min(_LONGEST, len(vectors) // 2):
-        components = PrincipalComponents(most=min(256, len(vectors) // 3))
-        components.fit(vectors)
-        vectors = components(vectors)
-    vectors -= vectors.mean(0)
-    return F.normalize(product(vectors, inverse_root(shrink(covariance(vectors), 0.1))))
+def audit(trials: Trials) -> Audit:
+    """Checks the images of ``trials``. In a template, a repeat or a stray does little harm, and is let be."""
+    samples, vectors = trials.samples, unit_vectors(trials)
+    labels, people = np.unique(samples.column("subjects")), samples.numbered()
+    single = samples.templates is None
+    originals = _originals(trials, vectors, people) if single else torch.arange(len(people))
+    wrong, doubles = WrongLabels(people[:0], people[:0], torch.empty(0)), []
+    if vectors is not None:
+        rows = ((originals == torch.arange(len(people))) & ~samples.failed).nonzero()[:, 0]
+        if single:
+            wrong = wrong_labels(vectors[rows], people[rows])
+            wrong = wrong._replace(rows=rows[wrong.rows])
+        rows = rows[~torch.isin(rows, wrong.rows)]
+        doubles = labels_of_one_person(vectors[rows], people[rows])
+    return Audit(labels, people, originals, wrong, doubles)
+
+
+def _originals(trials: Trials, vectors: Tensor | None, people: Tensor) -> Tensor:
+    samples, own = trials.samples, torch.arange(len(people))
+    originals = own if samples.embeddings is None else first_copies(samples.embeddings)
+    # A list names the very frames to use, and an enrolment image does not stand in for a probe.
+    if trials.layout != "list":
+        for side in (trials.probes, trials.gallery) if trials.layout == "grid" else (own,):
+            rows = side[~samples.failed[side]]
+            found = [] if vectors is None else [near_copies(vectors[rows], people[rows])]
+            found += [] if samples.media is None else [first_frames(samples.media[rows.numpy()], people[rows])]
+            for earlier in found:
+                originals = originals.index_put((rows,), torch.minimum(originals[rows], rows[earlier]))
+    return originals.where(~samples.failed, own)

@@ -1,69 +1,113 @@
 """The quality features of an image, gathered from their sources and standardised."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from qfr_torch.data.columns import Columns
+from qfr_torch.numerics.familiarity import Familiarity
 from qfr_torch.numerics.moments import Standardiser
-from qfr_torch.numerics.state import Stored
+from qfr_torch.numerics.state import Stored, unfitted
 from qfr_torch.quality.sources import QualitySource
 
 _FARTHEST = 8.0
 """In standard deviations. It keeps one wild value from overflowing a back end."""
-
-
-class Feature(NamedTuple):
-    """What one column of the features is. A square has the ``name`` of its root."""
-
-    name: str
-    camera_specific: bool
+_FADE = 0.15
+"""In radii. Features mislead as soon as they are unfamiliar, so they are given up quickly."""
 
 
 class QualityFeatures(nn.Module):
-    """Standardised features (N, F). A missing value counts as the training mean, and none lies beyond 8 deviations.
+    """Standardised features (N, F), as far as they can be believed. A missing value counts as the training mean.
+
+    An image whose camera-specific features are unlike those of any training image gets the mean in their place.
 
     Args:
         sources: Each with its name, in the order of their features.
         squares: Whether each feature's square follows, so that a head turned either way can count as bad.
+
+    Attributes:
+        camera_specific: (F,) 1 for a feature whose meaning changes with the camera, and otherwise 0.
+        replaced, typical: (F,) 1 for those that an unfamiliar image loses, and what it gets in their place.
+        limits: (2, F) the least and the greatest value that a back end gets; see ``training/feature_limits.py``.
     """
 
     def __init__(self, sources: Sequence[tuple[str, QualitySource]], squares: bool = False) -> None:
         super().__init__()
         self.sources = nn.ModuleList(source for _, source in sources)
         self.source_names, self.squares = [name for name, _ in sources], squares
-        self.standardiser = Standardiser()
+        self.standardiser, self.familiarity = Standardiser(), Familiarity()
+        self.camera_specific, self.replaced, self.typical, self.limits = (unfitted() for _ in range(4))
 
     def stored(self) -> Stored:
-        return {"sources": self.sources, "standardiser": self.standardiser}
+        return {
+            "sources": self.sources,
+            "standardiser": self.standardiser,
+            "familiarity": self.familiarity,
+            "camera_specific": self.camera_specific,
+            "replaced": self.replaced,
+            "typical": self.typical,
+            "limits": self.limits,
+        }
+
+    @property
+    def camera_specific_numbers(self) -> tuple[int, ...]:
+        """The numbers of those features, and of any squares of them."""
+        return tuple(self.camera_specific.repeat(1 + self.squares).nonzero()[:, 0].tolist())
 
     def fit(self, columns: Columns) -> None:
         """Learns from the training images' ``columns``, with their embeddings projected."""
+        if not self.sources:
+            return
         for source in self._sources:
             values = getattr(columns, source.column)
             whole = values.flatten(1).isfinite().all(1)
             source.fit(values if whole.all() else values[whole])
-        self.standardiser.fit(self._unscaled(columns))
+        parts = self._by_source(columns)
+        self.standardiser.fit(torch.cat(parts, 1))
+        flags = [
+            part.new_full(part.shape[1:], each.camera_specific) for each, part in zip(self._sources, parts, strict=True)
+        ]
+        self.camera_specific, self.replaced = torch.cat(flags), torch.cat(flags)
+        self.limits = self.camera_specific.new_tensor([[-_FARTHEST], [_FARTHEST]]).repeat(1, len(self.camera_specific))
+        self.fit_familiarity(columns)
 
-    def forward(self, columns: Columns) -> Tensor:
-        """The features of N images, from their ``columns`` with the embeddings projected."""
-        standard = self.standardiser(self._unscaled(columns)).nan_to_num(0).clamp(-_FARTHEST, _FARTHEST)
-        return torch.cat([standard, standard.square() / 2], 1) if self.squares else standard
+    def fit_familiarity(self, columns: Columns) -> None:
+        """Takes images like those of ``columns`` as familiar from now on."""
+        standard = self.standardised(columns)
+        self.familiarity.fit(standard * self.camera_specific, _FADE)
+        self.typical = standard.mean(0)
 
-    def describe(self, example: Columns, measures: Sequence[str]) -> list[Feature]:
-        """What each feature is, given an ``example`` of the input and the names of the samples' own features."""
-        features = []
-        for name, source in zip(self.source_names, self._sources, strict=True):
-            numbered = [f"{name}_{number}" for number in range(source(getattr(example, source.column)).shape[1])]
-            features += [Feature(each, source.camera_specific) for each in source.names(measures) or numbered]
-        return features * (1 + self.squares)
+    def standardised(self, columns: Columns) -> Tensor:
+        """The features (N, F) of ``columns`` in the training images' deviations, before any doubt or limit."""
+        if not self.sources:
+            return self.limits.new_zeros(columns.failed.shape[0], 0)
+        return self.standardiser(torch.cat(self._by_source(columns), 1)).nan_to_num(0).clamp(-1e6, 1e6)
+
+    def forward(self, columns: Columns) -> tuple[Tensor, Tensor, Tensor]:
+        """The features (N, F) of N images, their familiarity (N,), and their :meth:`standardised` values.
+
+        The embeddings in ``columns`` are projected. Without any feature, the familiarity is NaN.
+        """
+        standard = self.standardised(columns)
+        if not self.sources:
+            return standard, standard.new_full(columns.failed.shape, torch.nan), standard
+        trust = self.familiarity(standard * self.camera_specific)
+        features = standard.clamp(-_FARTHEST, _FARTHEST).lerp(self.typical, (1 - trust) * self.replaced)
+        features = features.clamp(self.limits[0], self.limits[1])
+        return torch.cat([features, features.square() / 2], 1) if self.squares else features, trust[:, 0], standard
+
+    def names(self, example: Columns, measures: Sequence[str]) -> list[str]:
+        """A name for each feature but the squares, given an ``example`` of the input and the samples' own names."""
+        names: list[str] = []
+        for name, source, part in zip(self.source_names, self._sources, self._by_source(example), strict=True):
+            names += source.names(measures) or [f"{name}_{number}" for number in range(part.shape[1])]
+        return names
 
     @property
     def _sources(self) -> list[QualitySource]:
         return cast(list[QualitySource], list(self.sources))
 
-    def _unscaled(self, columns: Columns) -> Tensor:
-        parts = [source(getattr(columns, source.column)) for source in self._sources]
-        return torch.cat(parts, 1) if parts else self.standardiser.centre.new_zeros(columns.failed.shape[0], 0)
+    def _by_source(self, columns: Columns) -> list[Tensor]:
+        return [source(getattr(columns, source.column)) for source in self._sources]

@@ -25,6 +25,7 @@ from qfr_torch.data.trials import Trials
 from qfr_torch.evaluation.results import MethodResult
 from qfr_torch.evaluation.split_results import WORST_PAIRS, Analyses
 from qfr_torch.report import curves, diagnostics, tables
+from qfr_torch.report.headline import headline
 from qfr_torch.report.style import STYLE
 
 _PACKAGES = ("qfr-torch", "torch", "numpy", "pytorch-lightning", "hydra-core")
@@ -54,6 +55,11 @@ class Report:
     def best(self) -> str:
         """The method with the lowest EER."""
         return min(self.results, key=lambda name: self.results[name].figures["eer"])
+
+    @property
+    def headline(self) -> list[str]:
+        """The result, in a few sentences."""
+        return headline(self.content["methods"], self.analyses.fmr, self.content.get("trained_on_these_images", False))
 
     @property
     def scope(self) -> str:

@@ -31,34 +31,6 @@ def percent(rate: float) -> str:
     return f"{100 * rate:g}%"
 
 
-def baseline_of(methods: Figures) -> str | None:
-    """What the others are measured against: the best raw score, or else the better of paper 2's experts."""
-    raw = [name for name in methods if name.partition(":")[0] == "raw"]
-    plain = raw or [name for name in methods if name in ("nc", "gd")]
-    return min(plain, key=lambda name: methods[name]["eer"]) if plain and len(methods) > 1 else None
-
-
-def finding(methods: Figures) -> str:
-    """The result in a sentence."""
-    baseline = baseline_of(methods)
-    best = min((name for name in methods if name != baseline), key=lambda name: methods[name]["eer"])
-    figures = methods[best]
-    if baseline is None or not (before := methods[baseline]["eer"]):
-        spread = (
-            " (95% interval {:.2%} to {:.2%})".format(*figures["eer_interval"]) if "eer_interval" in figures else ""
-        )
-        return (
-            f"{best} has {'the lowest' if len(methods) > 1 else 'an'} equal error rate of {figures['eer']:.2%}{spread}."
-        )
-    gain = 1 - figures["eer"] / before
-    ends = sorted(end if gain >= 0 else -end for end in figures.get("gain", {}).get("interval", ()))
-    spread = " (95% interval {:.0%} to {:.0%})".format(*ends) if ends else ""
-    return (
-        f"{best} makes {abs(gain):.0%} {'fewer' if gain >= 0 else 'more'} errors than {baseline}{spread}: "
-        f"an equal error rate of {figures['eer']:.2%} against {before:.2%}."
-    )
-
-
 def main_table(methods: Figures, fmr: float) -> Table:
     """Each method's headline figures."""
     return _table(
@@ -66,7 +38,7 @@ def main_table(methods: Figures, fmr: float) -> Table:
         {
             "EER": lambda each: f"{each['eer']:.4f}",
             "95% interval": lambda each: "{:.4f}–{:.4f}".format(*each["eer_interval"]),
-            "fewer errors": lambda each: f"{each['gain']['eer']:.0%}",
+            "EER gain": lambda each: f"{each['gain']['eer']:.0%}",
             f"FNMR at {percent(fmr)}": lambda each: f"{each['fnmr_at_fmr'][rate_key(fmr)]:.4f}",
             **_total_errors("", lambda each: each if "development" in each else {}),
             "Cllr": lambda each: f"{each['cllr']:.3f}",

@@ -15,14 +15,18 @@ from qfr_torch.backends.base import Backend, required
 from qfr_torch.base.errors import InputError, require_kind
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.samples import Samples
+from qfr_torch.data.sketch import sketch
 from qfr_torch.data.trials import Trials, deal, permutation
-from qfr_torch.metrics.distribution import Distribution
+from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
+from qfr_torch.metrics.unlabelled import FEWEST_PEOPLE, UnlabelledThresholds
+from qfr_torch.model.cohort import Cohort, check_cohort
+from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.signature import norm_range
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training.cleaning import clean
 from qfr_torch.training.fitting import train
-from qfr_torch.training.held_out import Part, calibrate, divide_people, score_parts
+from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
 
 if TYPE_CHECKING:
@@ -30,6 +34,8 @@ if TYPE_CHECKING:
 
 _FEWEST_UNLABELLED, _MOST_UNLABELLED = 100, 8192
 """Clustering compares every pair, and more images than these change the projection little."""
+_NEW_KIND = 0.1
+"""Ten times the share of unfamiliar images that the training kind has."""
 
 
 @full_precision()
@@ -54,7 +60,8 @@ def adapt(
     if samples.subjects is None:
         adapted = _without_labels(source, samples, seed)
     else:
-        trials, left_out = clean(define_trials(samples))
+        trials = define_trials(samples)
+        trials, left_out = clean(trials.by_image() if source.backend.pools else trials)
         left_out.warn()
         adapted = _with_labels(source, trials, seed)
         if source.backend.adapts:
@@ -63,26 +70,12 @@ def adapt(
             engine = LightningEngine(seed, torch.device(device), writer, source.method.name)
             fresh, _ = train(MethodConfig(source.method), trials, None, engine)
             adapted = fresh if _clearly_better(fresh, adapted, trials) else adapted
-    if (signature := adapted.front_end.signature).norms is not None:
-        adapted.front_end.signature = replace(
-            signature, norms=norm_range(required(samples[~samples.failed].embeddings))
-        )
+    signature = adapted.front_end.signature
+    norms = signature.norms and norm_range(required(samples[~samples.failed].embeddings))
+    # Without labels, the model has not learnt who is who among them.
+    sketches = source.front_end.signature.sketches + (() if samples.subjects is None else (sketch(samples),))
+    adapted.front_end.signature = replace(signature, norms=norms, sketches=sketches)
     return adapted.to(device)
-
-
-def impostors_in(mixture: Distribution) -> Distribution:
-    r"""The impostors' part of a ``mixture`` of calibrated ratios.
-
-    If a share :math:`\pi` of the pairs is genuine, which EM finds, one with the ratio :math:`s` is an impostor pair
-    with the probability :math:`(1 - \pi) / (1 - \pi + \pi e^s)`.
-    """
-    ratios, counts = (torch.from_numpy(values).flip(0) for values in mixture.condensed())
-    genuine = torch.full_like(ratios, 0.01)
-    for _ in range(200):
-        genuine = (ratios + (genuine @ counts / mixture.total).clamp(1e-9, 0.5).logit()).sigmoid()
-    # Rounding the running sum from the top keeps the tail right where single pairs would round to nothing.
-    above = (counts * (1 - genuine)).cumsum(0).round().long().numpy()
-    return Distribution(ratios, np.diff(above, prepend=0))
 
 
 def _clearly_better(first: Verifier, second: Verifier, trials: Trials) -> bool:
@@ -92,7 +85,6 @@ def _clearly_better(first: Verifier, second: Verifier, trials: Trials) -> bool:
 
 
 def _with_labels(source: Verifier, trials: Trials, seed: int) -> Verifier:
-    trials = trials.by_image() if source.backend.pools else trials
     masks = divide_people(trials, source.backend.most_parts, seed)
     backend, without_each_part = _adapt_backend(
         source, trials.samples, trials.known_people, torch.stack(masks).int().argmax(0)
@@ -102,6 +94,7 @@ def _with_labels(source: Verifier, trials: Trials, seed: int) -> Verifier:
     return Verifier(source.method, source.front_end, backend, calibration, figures)
 
 
+@torch.no_grad()
 def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
     if not source.backend.adapts:
         raise InputError(f"only bilinear on the cosine adapts without labels; give {source.method.name} subjects")
@@ -110,29 +103,47 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
         raise InputError(f"adapting without labels needs {_FEWEST_UNLABELLED} usable images, and has {len(usable)}")
     chosen = usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]
     trials = define_trials(samples[chosen].replace(subjects=chosen, templates=None, groups=None))
-    # Parts are dealt by image. By person they would hold several times the share of genuine pairs, which hide the tail.
+    # Adapted to a few people, the model would no longer tell them apart, and so take them for many.
+    _thresholds_of(Scorer.of(source), trials.samples)
     numbers = deal(trials.known_people, source.backend.most_parts, seed)
-    backend, without_each_part = _adapt_backend(source, trials.samples, None, numbers)
-    parts = [Part.of(numbers == number, trials, source.front_end, seed) for number in numbers.unique()]
-    calibration = deepcopy(source.calibration)
-    calibration.fit_thresholds(impostors_in(score_parts(parts, without_each_part, calibration).impostor))
+    backend, _ = _adapt_backend(source, trials.samples, None, numbers)
+    scorer = Scorer(source.front_end, backend, source.calibration)
+    images = trials.samples
+    sides = (images[images.roles == "probe"], images[images.roles == "enrol"]) if images.has_sides else images
+    calibration, thresholds = deepcopy(source.calibration), _thresholds_of(scorer, sides)
+    calibration.set_thresholds(
+        thresholds.threshold, max(calibration.impostors, int(FEWEST_FALSE_MATCHES / thresholds.lowest_rate))
+    )
     return Verifier(source.method, source.front_end, backend, calibration)
+
+
+def _thresholds_of(scorer: Scorer, cohort: Cohort) -> UnlabelledThresholds:
+    if (checked := check_cohort(scorer, cohort)) is None:
+        raise InputError(
+            f"these images are mostly of a few people; adapt on {FEWEST_PEOPLE} people or more, or give subjects"
+        )
+    return checked.thresholds
 
 
 @torch.no_grad()
 def _adapt_backend(
     source: Verifier, samples: Samples, people: Tensor | None, parts: Tensor
 ) -> tuple[Backend, Sequence[Backend]]:
-    """The back end for ``samples``, adapted if it can and should be; and likewise without each of their ``parts``."""
+    """The back end for ``samples``, adapted if it can and should be; and likewise without each of their ``parts``.
+
+    The front end of ``source`` is made familiar with their features, if it is not.
+    """
     backend, front_end = source.backend, source.front_end
+    columns = front_end.project(front_end.read(samples))
+    if new_kind := bool((front_end.features(columns)[1] < 1).float().mean() > _NEW_KIND):
+        front_end.features.fit_familiarity(columns)
     if backend.adapts:
         embeddings, features = front_end(front_end.read(samples))
         # With photos of the training kind, adapting could only lose what labels taught the model.
-        if backend.has_drifted(embeddings, features) or not _keeps_its_rate(source, samples):
-            ignored = [
-                number for number, feature in enumerate(front_end.describe_features()) if feature.camera_specific
-            ]
-            return backend.adapted(embeddings, features, people, parts, ignored)
+        if new_kind or backend.has_drifted(embeddings, features) or not _keeps_its_rate(source, samples):
+            return backend.adapted(
+                embeddings, features, people, parts, list(front_end.features.camera_specific_numbers)
+            )
     return backend, [backend] * len(parts.unique())
 
 

@@ -1,4 +1,4 @@
-"""Leaving out the rows that would mislead a fit: failures, repeated photos, and one person under two labels."""
+"""Leaving out the rows that would mislead a fit."""
 
 import warnings
 from dataclasses import dataclass
@@ -9,24 +9,35 @@ import torch
 from qfr_torch.base.errors import some
 from qfr_torch.data.templates import Templates
 from qfr_torch.data.trials import Trials
-from qfr_torch.people.audit import first_copies, labels_of_one_person
+from qfr_torch.people.audit import audit
+from qfr_torch.people.repeats import surplus
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """The names of the ``failures`` to acquire and the ``repeats``; and ``suspects``, pairs of labels of one person."""
+    """What was left out.
+
+    Attributes:
+        failures, repeats, wrong_labels: The names of those images.
+        suspects: Pairs of labels of one person.
+        thinned: The people of whom only some images were taken.
+    """
 
     failures: list[str]
     repeats: list[str]
+    wrong_labels: list[str]
     suspects: list[tuple[str, str]]
+    thinned: list[str]
 
     def warn(self) -> None:
         """Names them, in a warning for each kind."""
         findings = {
             "left out of training, with no face or a NaN, infinite or zero embedding": self.failures,
-            "left out of training, as repeats of another image": self.repeats,
+            "left out of training, as repeats of another image or frames of one clip": self.repeats,
+            "left out of training, as likely to have the wrong label": self.wrong_labels,
             "these labels may each be one person, which would spoil the thresholds, so training takes only the first; "
             "merge them if so": [" and ".join(pair) for pair in self.suspects],
+            "training takes only some images of these people, who would outweigh the others": self.thinned,
         }
         for finding, names in findings.items():
             if names:
@@ -37,13 +48,16 @@ def clean(trials: Trials) -> tuple[Trials, LeftOut]:
     """``trials`` without such rows, and what was left out."""
     failed = Templates.of(trials.samples, trials.samples.failed).sizes == 0
     failures, trials = trials.rows.names[failed.numpy()].tolist(), trials.among(~failed)
+    people = trials.known_people
+    spare = ~trials.everyone if trials.layout == "list" or not len(people) else surplus(people)
+    thinned, trials = np.unique(trials.rows.column("subjects")[spare.numpy()]).tolist(), trials.among(~spare)
 
-    originals, people, subjects = first_copies(trials), trials.known_people, trials.rows.column("subjects")
-    repeated = originals != torch.arange(len(originals))
-    sharing = {(subjects[originals[row]], subjects[row]) for row in (people[originals] != people).nonzero()[:, 0]}
-    repeats, trials = trials.rows.names[repeated.numpy()].tolist(), trials.among(~repeated)
-
-    alike = labels_of_one_person(trials)
-    doubles = np.isin(trials.rows.column("subjects"), [smaller for _, smaller in alike])
-    suspects = [(str(first), str(second)) for first, second in sorted({*alike, *sharing})]
-    return trials.among(torch.from_numpy(~doubles)), LeftOut(failures, repeats, suspects)
+    found, names = audit(trials), trials.samples.names
+    repeats = (found.originals != torch.arange(len(names))).nonzero()[:, 0]
+    sharing = torch.stack([found.people[found.originals], found.people], 1)[repeats].tolist()
+    pairs = {(first, second) for first, second, *_ in [*found.doubles, *sharing] if first != second}
+    suspects = [(str(found.labels[first]), str(found.labels[second])) for first, second in sorted(pairs)]
+    doubles = np.isin(trials.rows.column("subjects"), found.labels[[each.smaller for each in found.doubles]])
+    dropped = torch.from_numpy(doubles) | trials.mask(repeats) | trials.mask(found.wrong.rows)
+    repeated, wrong = (names[rows.numpy()].tolist() for rows in (repeats, found.wrong.rows))
+    return trials.among(~dropped), LeftOut(failures, repeated, wrong, suspects, thinned)

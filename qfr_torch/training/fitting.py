@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,12 +13,14 @@ from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
+from qfr_torch.data.sketch import sketch
 from qfr_torch.data.trials import Trials, permutation
 from qfr_torch.metrics.calibration import Calibration
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training.cleaning import LeftOut, clean
+from qfr_torch.training.feature_limits import limit_features
 from qfr_torch.training.front_ends import Division, choose_settings, fit_front_end
 from qfr_torch.training.held_out import calibrate
 from qfr_torch.training.method_files import DEFAULT_METHOD
@@ -62,12 +65,15 @@ def fit(
 @torch.inference_mode(False)
 def train(config: MethodConfig, trials: Trials, scores: Comparisons | None, engine: Engine) -> tuple[Verifier, LeftOut]:
     """Fits ``config`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read."""
-    trials, left_out = clean(_limit_rows(trials, engine.seed))
+    seen, pools = sketch(trials.samples), resolve_method(config, trials, scores)[0].build_backend().pools
+    trials, left_out = clean(_limit_rows(trials.by_image() if pools else trials, engine.seed))
     method, signature = resolve_method(config, trials, scores)
-    front_end, backend = FrontEnd(method, signature), method.build_backend()
-    division = fit_front_end(front_end, backend, trials.by_image() if backend.pools else trials, engine.seed)
+    front_end, backend = FrontEnd(method, replace(signature, sketches=(seen,))), method.build_backend()
+    division = fit_front_end(front_end, backend, trials, engine.seed)
     method = choose_settings(method, front_end, division.held_out)
     without_each_part = _fit_backend(backend, division, engine)
+    if trials.samples.features is not None and "features" in signature.shapes:
+        limit_features(front_end, trials.samples.features, division.parts, without_each_part, method.fmr, engine.seed)
     affine = backend.calibrated and not backend.calibrates_itself
     calibration, figures = calibrate(method, division.parts, without_each_part, backend, affine)
     return Verifier(method, front_end, backend, calibration, figures), left_out

@@ -49,6 +49,7 @@ class HeldOutFrontEnd:
             pairs[pairs.scores.isfinite().any(1)],
             genuine_share=trials.counts()[0] / len(trials),
             exhaustive=cosine and trials.layout == "triangle",
+            camera_specific=self.front_end.features.camera_specific_numbers,
             listed=trials.layout == "list",
         )
 

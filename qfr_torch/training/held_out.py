@@ -7,15 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend
 from qfr_torch.backends.raw import MatcherScore
 from qfr_torch.base.errors import InputError
+from qfr_torch.data.pairs import PairList
 from qfr_torch.data.trials import Trials, deal
 from qfr_torch.metrics.calibration import Calibration
 from qfr_torch.metrics.distribution import Classes, Distribution
-from qfr_torch.metrics.summary import summarise
+from qfr_torch.metrics.intervals import Replicates, gain_over, resample
+from qfr_torch.metrics.rates import threshold_at_fmr
+from qfr_torch.metrics.summary import rate_key, summarise
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.method import Method
 from qfr_torch.model.scorer import Scorer
@@ -23,6 +28,8 @@ from qfr_torch.model.trial_scorer import TrialScorer
 
 _MOST_HELD_OUT_ROWS = 4096
 """A part's pairs grow as the square of its rows, and so many already support a false match rate of one in a million."""
+_RESAMPLED = 4000
+"""So many pairs of each class and part give the interval of the gain, which is then a little too wide."""
 
 
 @dataclass(frozen=True)
@@ -65,18 +72,50 @@ def divide_people(trials: Trials, most: int, seed: int) -> list[Tensor]:
     return [dealt == part for part in range(count)]
 
 
-def score_parts(parts: Sequence[Part], backends: Sequence[Backend], calibration: Calibration | None = None) -> Classes:
-    """The scores of all the ``parts``, each by the back end beside it."""
-    found = [
-        TrialScorer(Scorer(part.front_end, backend, calibration or Calibration()), part.enrolled).distributions(
-            part.trials
-        )
-        for part, backend in zip(parts, backends, strict=True)
-        if len(part.trials)
-    ]
-    if not found:
-        raise _too_few_pairs()
-    return Classes.join(found)
+class HeldOutScores:
+    """The scores of ``parts``, each by the back end beside it.
+
+    Attributes:
+        by_part, together: Those of each part that has trials, and of all.
+    """
+
+    def __init__(self, parts: Sequence[Part], backends: Sequence[Backend]) -> None:
+        self._scorers = [
+            (TrialScorer(Scorer(part.front_end, backend), part.enrolled), part.trials)
+            for part, backend in zip(parts, backends, strict=True)
+            if len(part.trials)
+        ]
+        if not self._scorers:
+            raise _too_few_pairs()
+        self.by_part = [scorer.distributions(trials) for scorer, trials in self._scorers]
+        self.together = Classes.join(self.by_part)
+
+    def reached(self, fmr: float) -> dict[str, float] | None:
+        """The error rates when each part takes its threshold for ``fmr`` from the others, if they have pairs enough."""
+        rejected, everyone = np.zeros(2), self.together
+        for own in self.by_part:
+            others = [each.impostor for each in self.by_part if each is not own]
+            if fmr * sum(each.total for each in others) < 1:
+                return None
+            threshold = threshold_at_fmr(Distribution.join(others), fmr)
+            rejected += [side.below(threshold) for side in own]
+        return {
+            "fmr": float(1 - rejected[1] / everyone.impostor.total),
+            "fnmr": float(rejected[0] / everyone.genuine.total),
+        }
+
+    def replicates(self) -> Replicates:
+        """The equal error rates of a sample of the pairs as their people are resampled, alike for any back ends."""
+        lists, people = [], []
+        for scorer, trials in self._scorers:
+            drawn = trials.sample(_RESAMPLED, _RESAMPLED)
+            lists.append(drawn.scored(scorer.scores(drawn)))
+            people.append(trials.known_people[drawn.rows])
+        pairs, places = PairList.join(lists), torch.cat(people).unique(return_inverse=True)[1]
+        known = ~pairs.scores.isnan()
+        columns = (each[known].numpy() for each in (pairs.scores, pairs.genuine, pairs.weights, places))
+        scores, genuine, weights, sides = columns
+        return resample(scores, genuine, weights, sides, np.empty(0), int(places.max()) + 1)
 
 
 def calibrate(
@@ -88,7 +127,8 @@ def calibrate(
         backends: For each of the ``parts``, the back end as it was fitted without it.
         affine: Whether to map the scores to likelihood ratios, as well as to set their thresholds.
     """
-    scores, calibration = score_parts(parts, backends), Calibration()
+    held_out, calibration = HeldOutScores(parts, backends), Calibration()
+    scores = held_out.together
     if not all(side.total for side in scores):
         raise _too_few_pairs()
     calibration.fit(*scores, affine)
@@ -96,13 +136,20 @@ def calibrate(
     if (other := _impostors_in_service(method, parts, backends, final)) is not None:
         calibration.fit_thresholds(scores.impostor.envelope(other), *calibration.mapping)
 
-    figures = {
-        name: summarise(score_parts(parts, [MatcherScore(number)] * len(parts)), False, method.fmr)
+    own = summarise(scores.mapped(*calibration.mapping), final.calibrated, method.fmr)
+    if calibration.supports(method.fmr) and (reached := held_out.reached(method.fmr)):
+        own["reached"] = {rate_key(method.fmr): reached}
+    baselines = {
+        name: HeldOutScores(parts, [MatcherScore(number)] * len(parts))
         for number, name in enumerate(_baseline_names(method))
         if name != method.name
     }
-    figures[method.name] = summarise(scores.mapped(*calibration.mapping), final.calibrated, method.fmr)
-    return calibration, {"methods": figures}
+    figures = {name: summarise(each.together, False, method.fmr) for name, each in baselines.items()}
+    best = min(figures, key=lambda name: figures[name]["eer"], default=None)
+    if best is not None and figures[best]["eer"]:
+        replicates = held_out.replicates(), baselines[best].replicates()
+        own["gain"] = {"over": best} | gain_over((own["eer"], figures[best]["eer"]), replicates)
+    return calibration, {"methods": figures | {method.name: own}}
 
 
 def _impostors_in_service(
@@ -112,10 +159,10 @@ def _impostors_in_service(
     singly = [replace(part, enrolled=replace(part.enrolled, clients=False)) for part in parts]
     if method.black_boxes:
         # The final back end puts a black box's tied scores at a level of its own.
-        return score_parts(singly, [final] * len(parts)).impostor
+        return HeldOutScores(singly, [final] * len(parts)).together.impostor
     if any(part.trials.clients and part.front_end.whole_gallery for part in parts):
         # A single pair's rivals are the training people, and not the other clients.
-        return score_parts(singly, backends).impostor
+        return HeldOutScores(singly, backends).together.impostor
     return None
 
 

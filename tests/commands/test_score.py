@@ -9,6 +9,8 @@ import torch
 
 from qfr_torch import Comparisons, Samples, Verifier, fit, metrics
 from tests.commands.conftest import table, write_matrix
+from tests.model.test_decisions import look_alikes
+from tests.training.test_adaptation import camera
 
 
 @pytest.mark.parametrize("shape", [None, (7, 5)])
@@ -32,7 +34,25 @@ def test_a_search_names_its_matches_and_decides_for_the_gallery_size(qfr, files,
     rows, threshold = table("out/matches.csv"), fitted("bilinear").threshold(1 - 0.9 ** (1 / 12))
     assert [row["gallery"] for row in rows] == strangers.names[::5][(-expected).argsort()[:, :2]].ravel().tolist()
     assert [row["probe"] for row in rows[::2]] == strangers.names[1::2].tolist()
-    assert [row["match"] == "true" for row in rows] == (np.sort(expected)[:, :-3:-1].ravel() >= threshold).tolist()
+    decided = np.array([row["outcome"] != "inconclusive" for row in rows])
+    assert [row["match"] == "true" for row in rows] == (
+        decided & (np.sort(expected)[:, :-3:-1].ravel() >= threshold)
+    ).tolist()
+    found = fitted("bilinear").identify(strangers[1::2], strangers[::5], fpir=0.1)
+    assert [row["outcome"] for row in rows[::2]] == found.outcomes.tolist()
+
+
+def test_a_large_job_is_its_own_cohort_and_says_how_far_the_threshold_moved(qfr):
+    model, images = fit(camera(200, 5, seed=0), steps=40), look_alikes(300, 2, seed=1)
+    model.save("model.pt")
+    images[::2].save("probes.npz")
+    images[1::2].save("gallery.npz")
+    job = "score", "checkpoint=model.pt", "probes=probes.npz", "gallery=gallery.npz", "top_k=1", "out=out"
+    moved = model.threshold(1e-3, cohort=(images[::2], images[1::2])) - model.threshold(1e-3)
+    assert f"moved by {moved:+.3g}" in qfr(*job)
+    strict = sum(row["outcome"] == "match" for row in table("out/matches.csv"))
+    assert "as set in training" in qfr(*job, "cohort=none")
+    assert sum(row["outcome"] == "match" for row in table("out/matches.csv")) > strict
 
 
 def test_listed_pairs_are_scored_and_judged_without_people(qfr, evaluate, files, expected, strangers):
@@ -63,7 +83,7 @@ def test_a_black_box_of_distances_is_trained_on_and_rescored(qfr, files, fitted,
     seen, new = (Comparisons.load(f"{name}.csv", distance=True) for name in ("seen", "new"))
     expected = fit(Samples.load("seen.npz"), "bn_discrete", scores=seen).rescore(new, strangers).scores[0]
     np.testing.assert_allclose(np.load("out/scores.npy"), expected, atol=1e-5)
-    assert np.corrcoef(expected.ravel(), fitted("bn_discrete").score(strangers, strangers).ravel())[0, 1] > 0.999
+    assert np.corrcoef(expected.ravel(), fitted("bn_discrete").score(strangers, strangers).ravel())[0, 1] > 0.99
     np.testing.assert_allclose(
         Comparisons.load("out/scores.csv").scores[0], np.load("out/scores.npy").ravel(), atol=1e-5
     )

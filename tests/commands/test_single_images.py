@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -42,3 +43,14 @@ def test_verify_decides_at_the_threshold(qfr, files, fitted, strangers):
         verifier.quality(strangers[1]),
     ):
         assert f"{float(figure):.4f}" in verdicts[0]
+
+
+def test_verify_gives_one_json_object_at_the_models_own_rate(python, tmp_path, fitted, strangers):
+    fitted("bilinear", fmr=0.01).save(tmp_path / "model.pt")
+    strangers[0].save(tmp_path / "good.npz")
+    strangers[1].replace(failures=["no face found"]).save(tmp_path / "bad.npz")
+    ran = python("-m", "qfr_torch", "verify", "checkpoint=model.pt", "probe=bad.npz", "gallery=good.npz", "json=true")
+    found = json.loads(ran.stdout)
+    assert (found["outcome"], found["score"], found["fmr"]) == ("inconclusive", None, 0.01)
+    assert found["reasons"] == ["the probe cannot be used: no face found"]
+    assert found["threshold"] == fitted("bilinear", fmr=0.01).threshold(0.01)

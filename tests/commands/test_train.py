@@ -1,9 +1,11 @@
 import json
+import re
 from pathlib import Path
 
 import torch
 
 from qfr_torch import Verifier
+from qfr_torch.vision.synthetic import synthetic_faces
 from tests.commands.conftest import events
 
 
@@ -37,8 +39,10 @@ def test_multirun_gives_each_job_its_folder(qfr, files):
     assert [Verifier.load(f"sweep/{job}/model.pt").method.name for job in (0, 1)] == ["raw", "plda"]
 
 
-def test_adapt_writes_a_model_for_the_new_camera(qfr, files, faces):
-    shifted = faces.replace(embeddings=faces.embeddings + 2 * torch.linspace(-1, 1, 64), features=faces.features + 3)
+def test_adapt_writes_a_model_for_the_new_camera(qfr, files):
+    faces = synthetic_faces(people=120, images=2, seed=2)
+    features = faces.features + 4 * faces.features.std(0)
+    shifted = faces.replace(embeddings=faces.embeddings + torch.linspace(-1, 1, 64) / 2, features=features)
     shifted.save("camera.npz")
     assert "without labels" in qfr("adapt", "checkpoint=model.pt", "data.path=camera.npz", "labelled=false", "out=out")
     assert Verifier.load("model.pt").trust(shifted).mean() < 0.5 < Verifier.load("out/model.pt").trust(shifted).mean()
@@ -47,3 +51,20 @@ def test_adapt_writes_a_model_for_the_new_camera(qfr, files, faces):
 def test_a_sweep_needs_no_out(python, tmp_path):
     assert python("-m", "qfr_torch", "train", "--multirun", "method=raw,plda").stderr == ""
     assert sorted(path.parent.name for path in tmp_path.glob("outputs/train/*/*/model.pt")) == ["0", "1"]
+
+
+def test_a_rate_that_is_refused_comes_with_one_that_is_accepted(qfr, files):
+    refusal = qfr("train", "data.path=faces.npz", "fmr=1e-6", "options.steps=5", "out=run", fails=True)
+    assert not Path("run/model.pt").exists()
+    advised = re.search(r"a rate of (\S+) or more", refusal)[1]
+    assert f"FMR of {advised} is" in qfr("train", "data.path=faces.npz", f"fmr={advised}", "options.steps=5", "out=run")
+
+
+def test_a_model_claims_no_gain_on_its_own_training_images(qfr, files, faces, strangers):
+    strangers.save("strangers.npz")
+    faces[::-1].replace(names=None).save("renamed.npz")
+    printed = qfr("evaluate", "checkpoint=model.pt", "data.path=renamed.npz", "out=out")
+    assert "was trained on these images" in printed
+    assert "fewer errors" not in printed + Path("out/report.html").read_text()
+    assert "gain" not in json.loads(Path("out/metrics.json").read_text())["methods"]["bilinear"]
+    assert "trained on these" not in qfr("evaluate", "checkpoint=model.pt", "data.path=strangers.npz", "out=out")

@@ -10,4 +10,4 @@ def test_clustering_is_average_linkage():
     oracle = AgglomerativeClustering(None, metric="precomputed", linkage="average", distance_threshold=100 - 2)
     expected = oracle.fit_predict((100 - vectors @ vectors.T).fill_diagonal_(0))
     assert 5 < expected.max() < 60
-    assert adjusted_rand_score(expected, average_linkage(vectors, vectors, 2)) == 1
+    assert adjusted_rand_score(expected, average_linkage(vectors @ vectors.T, -1).cut(2)) == 1

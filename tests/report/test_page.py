@@ -49,7 +49,7 @@ def test_the_page_shows_its_figures_offline_and_without_errors(qfr, shown):
         "quality_by_type",
     ]
     assert figures == [[name, True] for name in names]
-    assert "95% interval" in finding
+    assert "95% interval" in text
     assert finding in printed
     assert text.count(HOSTILE) == 1 + 3
     assert all(words in text for words in ("evaluation TER", "protocol: groups", torch.__version__.partition("+")[0]))

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from qfr_torch import Comparisons, InputError, Samples, Verifier, fit, metrics
-from qfr_torch.metrics.distribution import Distribution
-from qfr_torch.training.adaptation import adapt, impostors_in
+from qfr_torch.training.adaptation import adapt
 
 SIZE = 48
 
@@ -36,14 +35,6 @@ def source():
 @pytest.fixture(scope="module")
 def unseen():
     return camera(150, 4, seed=1, stain=6)
-
-
-@pytest.mark.parametrize("share", [0, 0.02])
-def test_the_impostors_tail_is_found_under_the_genuine_pairs(share):
-    generator = np.random.default_rng(0)
-    impostor, genuine = generator.normal(-8, 4, 10**6), generator.normal(8, 4, int(share * 10**6))
-    threshold = metrics.threshold_at_fmr(impostors_in(Distribution(np.concatenate([impostor, genuine]))), 1e-3)
-    assert (impostor >= threshold).mean() == pytest.approx(1e-3, rel=0.15)
 
 
 @pytest.mark.parametrize(("people", "images"), [(600, 1), (60, 10)])
@@ -90,6 +81,8 @@ def test_any_method_gets_new_thresholds_from_labels_but_not_without(unseen):
 def test_too_little_and_a_black_box_are_refused(source, unseen):
     with pytest.raises(InputError, match="needs 100 usable images, and has 99"):
         adapt(source, unseen[:99].replace(subjects=None))
+    with pytest.raises(InputError, match="mostly of a few people"):
+        adapt(source, camera(4, 50, seed=2).replace(subjects=None))
     with pytest.raises(InputError, match="4 people or more"):
         adapt(source, unseen[:12])
     named = Samples(names=unseen[:40].names)

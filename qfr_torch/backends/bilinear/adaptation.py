@@ -11,6 +11,7 @@ from qfr_torch.backends.bilinear.held_out import leaving_out, project_held_out
 from qfr_torch.backends.bilinear.projection import Variation
 from qfr_torch.numerics.codes import SIDES
 from qfr_torch.numerics.linkage import average_linkage
+from qfr_torch.numerics.product import product
 
 _LEAST_SHRINKAGE = 0.75
 _IMAGES_A_DIMENSION = 4
@@ -64,7 +65,8 @@ def guess_people(
     """
     as_one = torch.zeros(len(embeddings), dtype=torch.long)
     draft, _ = reproject(encoder, embeddings, features, as_one, parts, ignored)
-    probes, gallery = (draft(embeddings, features, side)["vector"] for side in SIDES)
-    clusters = average_linkage(probes, gallery, _LINK)
+    probes, gallery = (draft(embeddings, features, side)[0]["vector"] for side in SIDES)
+    scores = product(probes, gallery)
+    clusters = average_linkage(scores.add(scores.T).div_(2), _LINK).cut(_LINK)
     sizes, needed = clusters.bincount(), _IMAGES_A_DIMENSION * embeddings.shape[1]
     return clusters if sizes[clusters].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed else as_one

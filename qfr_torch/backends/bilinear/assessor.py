@@ -6,16 +6,14 @@ from torch import Tensor, nn
 
 from qfr_torch.backends.bilinear.projection import FARTHEST
 from qfr_torch.data.pairs import PairList
+from qfr_torch.numerics.familiarity import Familiarity
 from qfr_torch.numerics.groups import group_means
-from qfr_torch.numerics.moments import Standardiser, covariance, identity, inverse_root
+from qfr_torch.numerics.moments import Standardiser
 from qfr_torch.numerics.ridge import ridge
 from qfr_torch.numerics.state import Stored, unfitted
 
-_FAMILIAR_SHARE = 0.99
-_FADE = 1.2
-"""Familiarity falls to 1/e so many radii beyond the edge. It starts gently, to spare poor images of the same kind."""
-_ADDED_VARIANCE = 0.1
-"""Added to every variance, lest a slight break in the correlation of two inputs make an image strange."""
+_FADE = 0.4
+"""Familiarity falls to 1/e so many radii beyond the edge, which spares the poorest images of the training kind."""
 
 
 class Assessor(nn.Module):
@@ -23,15 +21,13 @@ class Assessor(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.standardiser = Standardiser()
-        self.whitening, self.whitened_offset = unfitted(), unfitted()
+        self.standardiser, self.familiarity = Standardiser(), Familiarity()
         self.quality_weights, self.quality_offset = unfitted(), unfitted()
 
     def stored(self) -> Stored:
         return {
             "standardiser": self.standardiser,
-            "whitening": self.whitening,
-            "whitened_offset": self.whitened_offset,
+            "familiarity": self.familiarity,
             "quality_weights": self.quality_weights,
             "quality_offset": self.quality_offset,
         }
@@ -49,21 +45,12 @@ class Assessor(nn.Module):
 
     def fit_familiarity(self, descriptions: Tensor) -> None:
         """Sets the ellipsoid that holds 99% of ``descriptions``."""
-        standard = self.standardiser(descriptions)
-        size, centre = standard.shape[1], standard.mean(0)
-        whitening = (
-            inverse_root(covariance(standard) + _ADDED_VARIANCE * identity(size, standard))
-            if size
-            else identity(0, standard)
-        )
-        radius = ((standard - centre) @ whitening).norm(dim=1).quantile(_FAMILIAR_SHARE).clamp_min(1)
-        self.whitening, self.whitened_offset = whitening / radius, -whitening @ centre / radius
+        self.familiarity.fit(self.standardiser(descriptions), _FADE)
 
     def forward(self, descriptions: Tensor) -> tuple[Tensor, Tensor]:
         """The standardised inputs (N, I), and the familiarity (N, 1): 1 inside the ellipsoid, fading to 0 outside."""
         standard = self.standardiser(descriptions)
-        radii = F.linear(standard, self.whitening, self.whitened_offset).norm(dim=1, keepdim=True)
-        return standard.clamp(-FARTHEST, FARTHEST), ((radii - 1).relu().pow(3) / -(_FADE**3)).exp()
+        return standard.clamp(-FARTHEST, FARTHEST), self.familiarity(standard)
 
     def quality(self, inputs: Tensor) -> Tensor:
         """The mean score (N,) to expect of each image's genuine pairs."""

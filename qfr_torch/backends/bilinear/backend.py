@@ -12,6 +12,7 @@ from qfr_torch.backends.bilinear.adaptation import guess_people, has_drifted, re
 from qfr_torch.backends.bilinear.encoder import BilinearEncoder
 from qfr_torch.backends.bilinear.fitting import cross_fit
 from qfr_torch.backends.engine import Engine
+from qfr_torch.backends.findings import Assessment
 from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.templates import Templates
@@ -24,7 +25,7 @@ class Bilinear(Backend):
     r"""The log-likelihood ratio :math:`a_p a_g \langle z_p, z_g \rangle + b_p + b_g + u_p^\top S u_g`.
 
     :math:`z` is an image's projected direction; :math:`a`, :math:`b` and :math:`u` come from a network on its features
-    and traits; :math:`S` is a diagonal of signs. The probe :math:`[a z, b, 1, u]` and the gallery entry
+    and traits; :math:`S` is :math:`-I`. The probe :math:`[a z, b, 1, u]` and the gallery entry
     :math:`[a z, 1, b, S u]` make it one inner product. Behind a black box, or any matcher but the cosine, the
     standardised score stands in for :math:`\langle z_p, z_g \rangle`.
 
@@ -68,9 +69,17 @@ class Bilinear(Backend):
         return [self._with(encoder) for encoder in held_out]
 
     def encode(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
+        return self.encoder(embeddings, features, side)[0]
+
+    def encode_and_assess(self, embeddings: Tensor | None, features: Tensor, side: Side) -> tuple[Codes, Assessment]:
         return self.encoder(embeddings, features, side)
 
-    def pool(self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side) -> Codes:
+    def as_probes(self, gallery: Codes) -> Codes:
+        return self.encoder.as_probes(gallery)
+
+    def pool(
+        self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side
+    ) -> tuple[Codes, Assessment]:
         return self.encoder.pool(embeddings, features, templates, side)
 
     def compare(self, scores: list[Tensor], pairs: Pairs) -> Tensor:
@@ -81,9 +90,6 @@ class Bilinear(Backend):
 
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         return self.encoder.assessor.quality(self.encoder.assess(embeddings, features)[0])
-
-    def trust(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
-        return self.encoder.assess(embeddings, features)[1][:, 0]
 
     def has_drifted(self, embeddings: Tensor | None, features: Tensor) -> bool:
         return has_drifted(self.encoder, required(embeddings), features)

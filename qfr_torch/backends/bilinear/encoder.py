@@ -10,6 +10,7 @@ from qfr_torch.backends.bilinear.fallback import Fallback
 from qfr_torch.backends.bilinear.pooling import as_templates, pool
 from qfr_torch.backends.bilinear.projection import IdentityProjection
 from qfr_torch.backends.bilinear.terms import TermNetwork, with_side
+from qfr_torch.backends.findings import Assessment
 from qfr_torch.data.templates import Templates
 from qfr_torch.numerics.codes import Codes, Side
 from qfr_torch.numerics.moments import Standardiser
@@ -45,18 +46,28 @@ class BilinearEncoder(nn.Module):
             "learnt_weight": self.learnt_weight,
         }
 
-    def forward(self, embeddings: Tensor | None, features: Tensor, side: Side) -> Codes:
-        """The codes of N images."""
+    def forward(self, embeddings: Tensor | None, features: Tensor, side: Side) -> tuple[Codes, Assessment]:
+        """The codes of N images, and their familiarity and traits."""
         units, directions, descriptions = self._project(embeddings, features)
         inputs, familiarity = self.assessor(descriptions)
-        return self._codes(units, directions, as_templates(inputs), familiarity * self.learnt_weight, side)
+        codes = self._codes(units, directions, as_templates(inputs), familiarity * self.learnt_weight, side)
+        return codes, Assessment(familiarity[:, 0], inputs[:, features.shape[1] :])
 
-    def pool(self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side) -> Codes:
-        """The codes of T templates, from their N images."""
+    def pool(
+        self, embeddings: Tensor | None, features: Tensor, templates: Templates, side: Side
+    ) -> tuple[Codes, Assessment]:
+        """The codes of T templates from their N images, and those images' familiarity and traits."""
         units, directions, descriptions = self._project(embeddings, features)
         inputs, familiarity = self.assessor(descriptions)
         about = inputs, familiarity * self.learnt_weight, self.assessor.quality(inputs), templates
-        return self._codes(pool(units, *about).directions, *pool(directions, *about), side)
+        codes = self._codes(pool(units, *about).directions, *pool(directions, *about), side)
+        return codes, Assessment(familiarity[:, 0], inputs[:, features.shape[1] :])
+
+    def as_probes(self, gallery: Codes) -> Codes:
+        """Gallery entries' codes as those of probes, but for what the networks make of the side itself."""
+        signs = self.network.signs
+        scaled, pair, interaction = gallery["vector"].tensor_split((-len(signs) - 2, -len(signs)), 1)
+        return gallery | {"vector": torch.cat([scaled, pair.flip(1), interaction * signs], 1)}
 
     def assess(self, embeddings: Tensor | None, features: Tensor) -> tuple[Tensor, Tensor]:
         """The standardised description (N, I) of each image, and its familiarity (N, 1)."""
@@ -75,11 +86,11 @@ class BilinearEncoder(nn.Module):
         directions, traits = self.projection(units, features)
         return units, directions, torch.cat([features, traits], 1)
 
-    def _codes(self, units: Tensor, directions: Tensor, inputs: Tensor, trust: Tensor, side: Side) -> Codes:
+    def _codes(self, units: Tensor, directions: Tensor, inputs: Tensor, blend: Tensor, side: Side) -> Codes:
         terms = self.network(with_side(inputs, side, self.context.sided))
         raw, raw_bias = self.fallback(units)
-        scaled = (raw * (1 - trust)).addcmul_(directions, terms[:, :1].exp() * trust)
-        bias, interaction, one = raw_bias.lerp(terms[:, 1:2], trust), terms[:, 2:] * trust, torch.ones_like(trust)
+        scaled = (raw * (1 - blend)).addcmul_(directions, terms[:, :1].exp() * blend)
+        bias, interaction, one = raw_bias.lerp(terms[:, 1:2], blend), terms[:, 2:] * blend, torch.ones_like(blend)
         tail = [bias, one, interaction] if side == "probe" else [one, bias, interaction * self.network.signs]
         if self.context.cosine:
             return {"vector": torch.cat([scaled, *tail], 1)}

@@ -18,8 +18,8 @@ from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.pairs import PairList
 
-_TEMPLATE_SHARE = 0.2
-"""Of each batch."""
+_TEMPLATE_SHARE, _BARE_SHARE, _MIXED_SHARE = 0.16, 0.15, 0.05
+"""Of each batch: pairs of templates, pairs whose features are not read, and pairs with one such side."""
 _LEAST_DECAY = 0.0007
 """The weight decay that remains however many people there are."""
 
@@ -42,7 +42,12 @@ def cross_fit(
         directions, descriptions = project_held_out(projections, required(data.embeddings), data.features, parts)
         held_out = raw.scored(cosines(directions, raw.probes, raw.gallery))
         inputs = encoder.assessor.fit(descriptions, held_out[held_out.genuine])
-        sampler = _images_and_templates(encoder, inputs, directions, data.with_pairs(held_out), parts, generator)
+        bare = None
+        if data.camera_specific:
+            features = data.features.index_fill(1, torch.tensor(data.camera_specific), 0)
+            bare_directions, descriptions = project_held_out(projections, required(data.embeddings), features, parts)
+            bare = bare_directions, encoder.assessor(descriptions)[0]
+        sampler = _sampler(encoder, (directions, inputs), bare, data.with_pairs(held_out), parts, generator)
         mean = F.normalize(required(data.embeddings)).mean(0)
     else:
         projections, held_out, mean = [encoder.projection] * len(members), raw, given.scores.new_zeros(1)
@@ -67,17 +72,38 @@ def cross_fit(
     return encoder, copies
 
 
-def _images_and_templates(
+def _sampler(
     encoder: BilinearEncoder,
-    inputs: Tensor,
-    directions: Tensor,
+    described: tuple[Tensor, Tensor],
+    bare: tuple[Tensor, Tensor] | None,
     data: TrainingData,
     parts: Tensor,
     generator: Generator,
 ) -> PairSampler:
-    """A sampler of pairs of single images, and of pairs of random templates of the same people."""
-    people, sided = data.people, encoder.context.sided
-    singles = data.pairs if data.listed else with_more_impostors(data.pairs, directions, people, parts, generator)
+    """A sampler of pairs of single images, of random templates of them, and of images whose features are not read.
+
+    Args:
+        described, bare: The directions (N, d) and the networks' inputs (N, I) of the images: as they are, and as the
+            front end would give them from an unfamiliar camera, if they have any features that it would then drop.
+    """
+
+    def singles(directions: Tensor) -> PairList:
+        pairs = data.pairs.scored(cosines(directions, data.pairs.probes, data.pairs.gallery))
+        return pairs if data.listed else with_more_impostors(pairs, directions, data.people, parts, generator)
+
+    (directions, inputs), people, count = described, data.people, len(parts)
+    rows, lists = [(as_templates(inputs), parts)], []
+    if bare is not None:
+        rows.append((as_templates(bare[1]), parts))
+        # In a mixed pair, one side or the other is bare.
+        first = torch.rand(len(data.pairs), generator=generator, dtype=torch.float32) < 0.5
+        probes, gallery = data.pairs.probes + count * first, data.pairs.gallery + count * ~first
+        scores = cosines(torch.cat([directions, bare[0]]), probes, gallery)
+        lists += [
+            (singles(bare[0]).shifted(count), _BARE_SHARE),
+            (PairList(probes, gallery, data.pairs.genuine, scores), _MIXED_SHARE),
+        ]
+
     images, templates = random_templates(data.pairs, people, generator)
     trust, quality = inputs.new_ones(len(images), 1), encoder.assessor.quality(inputs[images])
     pooled = pool(directions[images], inputs[images], trust, quality, templates)
@@ -85,9 +111,10 @@ def _images_and_templates(
     probes, gallery = torch.arange(templates.count).view(-1, 2).T
     mates = PairList(probes, gallery, torch.ones_like(probes).bool(), cosines(pooled.directions, probes, gallery))
     pairs = with_more_impostors(mates, pooled.directions, people[firsts], parts[firsts], generator)
-    if pairs.genuine.all():
-        return PairSampler(as_templates(inputs), parts, sided, [(singles, 1.0)])
-    lists = [(singles, 1 - _TEMPLATE_SHARE), (pairs.shifted(len(inputs)), _TEMPLATE_SHARE)]
-    return PairSampler(
-        torch.cat([as_templates(inputs), pooled.inputs]), torch.cat([parts, parts[firsts]]), sided, lists
-    )
+    if not pairs.genuine.all():
+        lists.append((pairs.shifted(count * len(rows)), _TEMPLATE_SHARE))
+        rows.append((pooled.inputs, parts[firsts]))
+
+    lists.append((singles(directions), 1 - sum(share for _, share in lists)))
+    all_inputs, all_parts = map(torch.cat, zip(*rows, strict=True))
+    return PairSampler(all_inputs, all_parts, encoder.context.sided, lists)

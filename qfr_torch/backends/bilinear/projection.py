@@ -21,6 +21,12 @@ _COHORT_AXES = 64
 """So many leading axes of the training directions estimate the variance of an image's impostor cosines."""
 _LEAST_BETWEEN_SHRINKAGE = 0.5
 """People are far fewer than images, so their covariance is always the less certain of the two."""
+_SUBTRACTED_SHARE = 0.5
+"""Of the nuisance. A wrong feature adds the same false shift to both images, which raises their cosine by its square.
+Half of the subtraction removes three quarters of the nuisance's variance, for a quarter of that harm."""
+_UNREMOVED_SHARE = 0.5
+"""How far the covariance within people is moved back toward that before any subtraction. The metric would otherwise
+magnify the nuisance's directions, and with them any error in the features, or the lack of any."""
 _LEAST_RATIO = 1e-3
 """Of the variance between people to that within, so that no axis is lost altogether."""
 
@@ -36,10 +42,16 @@ class Expansion(nn.Module):
     def stored(self) -> Stored:
         return {"standardiser": self.standardiser, "mixing": self.mixing, "offsets": self.offsets}
 
-    def fit(self, features: Tensor) -> None:
-        """Draws the units, which are the same for any data with as many ``features`` (N, F)."""
+    def fit(self, features: Tensor, people: Tensor) -> None:
+        """Draws the units, which are the same for any data with as many ``features`` (N, F).
+
+        Each feature counts by the share of its deviation that lies within ``people`` (N,). One that is constant for
+        each person would otherwise give every person a shift of their own, and so say who they are.
+        """
         generator, count = torch.Generator().manual_seed(0), features.shape[1]
         self.standardiser.fit(features)
+        within, _ = within_between(self.standardiser(features), people)
+        self.standardiser.gain = self.standardiser.gain * within.diagonal().sqrt().clamp_max(1)
         self.mixing = (
             torch.randn(_RANDOM_UNITS, count, generator=generator, dtype=torch.float32) * 1.5 / max(count, 1) ** 0.5
         )
@@ -57,7 +69,7 @@ class Variation:
 
     Attributes:
         mean, nuisance: (d,) and (d, E): the embedding to expect, as an affine function of the expanded features.
-        within, between: (d, d) covariances of what is left.
+        within, between: (d, d) covariances of what is left, the first with some of the nuisance put back.
     """
 
     expansion: Expansion
@@ -70,11 +82,11 @@ class Variation:
     def of(units: Tensor, features: Tensor, people: Tensor) -> Variation:
         """Learns from ``units`` (N, d). The nuisance is fitted within people, so it takes nothing of who they are."""
         expansion = Expansion()
-        expansion.fit(features)
+        expansion.fit(features, people)
         expanded = expansion(features)
         means, sizes, places = group_means(units, people)
         changes = expanded - group_means(expanded, people).means[places]
-        nuisance = ridge(changes, units - means[places], len(units) - len(means)).T
+        nuisance = ridge(changes, units - means[places], len(units) - len(means)).T * _SUBTRACTED_SHARE
         sizes = sizes.to(units)
         # The mean of a few people is mostly those people; James and Stein's factor keeps the part that is not.
         mean = units.mean(0)
@@ -82,6 +94,7 @@ class Variation:
         mean = mean * (1 - noise / mean.square().sum().clamp_min(1e-20)).clamp_min(0) - nuisance @ expanded.mean(0)
         within, of_means = within_between(units - expanded @ nuisance.T, people)
         between = of_means - within * sizes.reciprocal().mean()
+        within = within.lerp(within_between(units, people)[0], _UNREMOVED_SHARE)
         return Variation(expansion, mean, nuisance, within.double(), between.double())
 
     def residuals(self, units: Tensor, features: Tensor) -> Tensor:

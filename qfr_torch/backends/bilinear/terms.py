@@ -13,8 +13,10 @@ from qfr_torch.numerics.state import Stored, parameter, unfitted
 
 _HIDDEN = 32
 """Hidden units in each network. More gained under 1% on the research data."""
-_SIGNS = (1.0, -1.0, 1.0, -1.0)
-"""The diagonal of S. With both signs, two images that are alike in some way may gain or lose by it."""
+_SIGNS = (-1.0,) * 4
+r"""The diagonal of S. As :math:`-u_p^\top u_g = (\|u_p - u_g\|^2 - \|u_p\|^2 - \|u_g\|^2) / 2`, two images then lose by
+being alike in their features, and never gain. With a positive sign, training would learn that alike means same person,
+because one person's photos share a session; and on a new camera everyone is alike."""
 _SLOPE_RATE = 0.25
 """A step in log a moves a score several times as far as a step in b, so it is made smaller."""
 

@@ -89,10 +89,20 @@ def test_quality_falls_with_the_feature_that_causes_errors(model, unseen):
     assert effects["blur"][unseen.features[:, 0] > 1].mean() < -5 * effects["junk"].abs().mean()
 
 
-def test_a_strange_image_is_not_trusted_and_gets_the_calibrated_cosine(model, unseen):
+def test_strange_features_are_not_read(model, unseen):
     assert 0.95 < (model.trust(unseen) == 1).float().mean() < 1
-    strange = unseen.replace(features=unseen.features + 100)
+    strange, stranger = (unseen.replace(features=unseen.features + shift) for shift in (10, -20))
     assert model.trust(strange).max() < 0.05
+    torch.testing.assert_close(model.score(strange, strange), model.score(stranger, stranger))
+    assert metrics.eer(*by_class(model.score(strange, strange), unseen)) < metrics.eer(
+        *by_class(cosines(unseen), unseen)
+    )
+
+
+def test_a_strange_embedding_gets_the_calibrated_cosine(model, unseen):
+    strange = unseen.replace(embeddings=F.normalize(unseen.embeddings + 3 * torch.eye(SIZE)[0]))
+    strange = strange[model.trust(strange) < 1e-3]
+    assert len(strange) > 50
     assert np.corrcoef(model.score(strange, strange).flatten(), cosines(strange).flatten())[0, 1] > 0.999
 
 

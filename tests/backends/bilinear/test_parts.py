@@ -38,13 +38,13 @@ def test_the_metric_is_the_cross_term_of_two_joint_gaussians():
     torch.testing.assert_close(factor.T @ factor, cross * 5 / cross.trace())
 
 
-def test_the_nuisance_is_what_features_do_within_a_person_and_not_between_people():
+def test_the_nuisance_is_half_of_what_features_do_within_a_person_and_not_between_people():
     people = torch.arange(200).repeat_interleave(5)
     own, passing = torch.randn(200, 1)[people], torch.randn(1000, 1)
     values = torch.cat([own, passing], 1) + 0.05 * torch.randn(1000, 2)
     left = Variation.of(values, own + passing, people).residuals(values, own + passing)
     assert torch.corrcoef(torch.stack([left[:, 0], own[:, 0]]))[0, 1] > 0.99
-    assert left[:, 1].view(200, 5).std(1).mean() < 0.1
+    assert left[:, 1].view(200, 5).var(1).mean() == pytest.approx(0.25, abs=0.04)
 
 
 def test_a_merged_network_averages_its_members_and_centres_u():

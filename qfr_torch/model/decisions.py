@@ -1,0 +1,147 @@
+"""From a score to a decision: match, no match, or inconclusive."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from qfr_torch.base.errors import InputError
+from qfr_torch.data.samples import Samples
+from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
+from qfr_torch.metrics.rates import require_rate, rounded_up
+from qfr_torch.model.cohort import CheckedCohort
+from qfr_torch.model.encoded import Encoded
+from qfr_torch.model.gallery import Gallery
+from qfr_torch.model.scorer import Scorer
+from qfr_torch.model.tiling import row_by_row_tile
+from qfr_torch.numerics.blocks import spans
+from qfr_torch.numerics.precision import inference
+
+NO_EMBEDDING = "the embedding is NaN, infinite or all zero"
+_UNUSUAL = 3.0
+"""In the training images' deviations: from here on, one feature is named as the cause."""
+_PIECE = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """What was decided of N pairs.
+
+    Attributes:
+        outcomes: (N,) ``match``, ``no_match`` or ``inconclusive``.
+        scores: (N,) NaN where an image could not be used.
+        threshold: The score from which a pair is a match, unless one of its images is in doubt.
+        reasons: (N,) why a pair is inconclusive, in plain words; otherwise empty.
+    """
+
+    outcomes: np.ndarray
+    scores: Tensor
+    threshold: float
+    reasons: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Identifications(Decisions):
+    """What was decided of P probes, each with its best gallery entry.
+
+    Attributes:
+        people: (P,) the person of a match, or else empty.
+        places: (P,) the best entry's place in the gallery, whatever the outcome; −1 if there is none.
+    """
+
+    people: np.ndarray
+    places: Tensor
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """Decides at the false match rate ``fmr``, by the model's own threshold or by that of a ``cohort``."""
+
+    scorer: Scorer
+    fmr: float
+    cohort: CheckedCohort | None = None
+
+    @staticmethod
+    def for_search(scorer: Scorer, fpir: float, entries: int, cohort: CheckedCohort | None = None) -> DecisionRule:
+        """The rule that raises a false alarm in the share ``fpir`` of strangers' searches among so many ``entries``."""
+        require_rate(fpir, "fpir")
+        if entries < 1:
+            raise InputError(f"gallery_size must be 1 or more, not {entries}")
+        rule = DecisionRule(scorer, -math.expm1(math.log1p(-fpir) / entries), cohort)
+        lowest = FEWEST_FALSE_MATCHES / max(scorer.calibration.impostors, FEWEST_FALSE_MATCHES + 1)
+        if rule.fmr < (lowest := lowest if cohort is None else min(lowest, cohort.thresholds.lowest_rate)):
+            least = rounded_up(-math.expm1(math.log1p(-lowest) * entries))
+            remedy = f"choose fpir={least:g} or more, or train" if least < 1 else "train"
+            raise InputError(
+                f"an FPIR of {fpir:g} among {entries:,} entries needs {math.ceil(FEWEST_FALSE_MATCHES / rule.fmr):,} "
+                f"impostor pairs, and training had {scorer.calibration.impostors:,}; {remedy} on more people"
+            )
+        return rule
+
+    @property
+    def threshold(self) -> float:
+        """The score to accept at. A rate that neither training nor the cohort supports is refused."""
+        require_rate(self.fmr)
+        return (self.scorer.calibration if self.cohort is None else self.cohort.thresholds).threshold(self.fmr)
+
+    def doubts(self, side: Samples | Gallery, encoded: Encoded) -> np.ndarray:
+        """Why each entry of ``side`` can be in no decision, as the end of a sentence; empty for most."""
+        doubts, failed = np.full(len(encoded), "", dtype=object), encoded.failed.cpu()
+        rows = ((encoded.trust.cpu() < 1) & ~failed).nonzero()[:, 0]
+        if len(rows) and encoded.description is not None and self.cohort is not None:
+            rows = rows[~self.cohort.holds(encoded.description[rows])]
+        if len(rows):
+            doubts[rows.numpy()] = [f"is unlike the training images{cause}" for cause in self._causes(encoded[rows])]
+        given = side.failures if isinstance(side, Samples) and side.templates is None else None
+        for row in failed.nonzero()[:, 0].tolist():
+            doubts[row] = f"cannot be used: {(given is not None and given[row]) or NO_EMBEDDING}"
+        return doubts
+
+    @inference
+    def verify(self, probes: Samples, gallery: Samples | Gallery, given: Tensor | None = None) -> Decisions:
+        """The decision on each probe and the entry in its row, from any black boxes' ``given`` scores (K, N)."""
+        scorer = self.scorer
+        encoded, enrolled = scorer.encode(probes, "probe", warn=False), scorer.enrol(gallery, warn=False)
+        scores = scorer.compare(row_by_row_tile(scorer, encoded, enrolled), given)
+        return self.decide(scores, self.doubts(probes, encoded), self.doubts(gallery, enrolled.encoded))
+
+    def decide(self, scores: Tensor, probes: np.ndarray, gallery: np.ndarray) -> Decisions:
+        """The decisions on pairs with these ``scores`` (N,), given each side's :meth:`doubts` (N,)."""
+        values, threshold = scores.double().cpu().numpy(), self.threshold
+        reasons = np.full(len(values), "", dtype=object)
+        reasons[np.isnan(values)] = "the pair has no score"
+        for row in np.flatnonzero((probes != "") | (gallery != "")):
+            sides = ("the probe", probes[row]), ("the gallery image", gallery[row])
+            reasons[row] = "; ".join(f"{name} {doubt}" for name, doubt in sides if doubt)
+        outcomes = np.where(reasons != "", "inconclusive", np.where(values >= threshold, "match", "no_match"))
+        return Decisions(outcomes, scores, threshold, reasons)
+
+    def decide_search(self, scores: Tensor, probes: np.ndarray, gallery: np.ndarray) -> Decisions:
+        """:meth:`decide` for a search, in which a poor entry below the threshold is simply no match."""
+        return self.decide(scores, probes, np.where(scores.double().cpu().numpy() >= self.threshold, gallery, ""))
+
+    def _causes(self, unfamiliar: Encoded) -> list[str]:
+        names = self.scorer.front_end.feature_names()
+        if unfamiliar.description is None or not names:
+            return [""] * len(unfamiliar)
+        features = unfamiliar.description[:, : len(names)].cpu()
+        columns = features.abs().argmax(1)
+        worst = features.gather(1, columns[:, None])[:, 0]
+        return [
+            f": its {names[column]} is unusually {'high' if value > 0 else 'low'}" if abs(value) > _UNUSUAL else ""
+            for column, value in zip(columns.tolist(), worst.tolist(), strict=True)
+        ]
+
+
+@inference
+def assess(scorer: Scorer, side: Samples | Gallery) -> Encoded:
+    """The failures, trust and descriptions of ``side``, without the codes, which may be larger than memory."""
+    if isinstance(side, Gallery):
+        pieces = iter([side.encoded])
+    else:
+        parts = [side] if side.templates is not None else [side[rows] for rows in spans(len(side), _PIECE)]
+        pieces = (scorer.encode(part, "probe", warn=False) for part in parts)
+    return Encoded.join([Encoded({}, each.failed, each.trust, each.description) for each in pieces])

@@ -1,0 +1,42 @@
+"""The vectors by which labels are checked, where there is no model yet."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from qfr_torch.data.trials import Trials
+from qfr_torch.numerics.components import PrincipalComponents
+from qfr_torch.numerics.moments import covariance, inverse_root, shrink, within_between
+from qfr_torch.numerics.product import product
+
+_LONGEST = 1024
+"""Longer vectors are cut to their principal components before they are whitened."""
+
+
+def unit_vectors(trials: Trials) -> Tensor | None:
+    """A centred unit vector (N, d) for each image: its embedding, or else its scores against all the others.
+
+    There are none for a black box that has not scored every pair. A failure to acquire has a vector of zeros.
+    """
+    if trials.samples.embeddings is not None:
+        vectors = F.normalize(trials.samples.embeddings.float().cpu())
+    elif trials.given is not None and trials.layout == "triangle":
+        scores = trials.given[0].clone().fill_diagonal_(torch.nan)
+        vectors = (scores - scores.nanmean(1, keepdim=True)).nan_to_num().float()
+    else:
+        return None
+    failed = trials.samples.failed[:, None]
+    vectors -= vectors.masked_fill_(failed, 0).sum(0) / (~failed).sum()
+    return F.normalize(vectors.masked_fill_(failed, 0), out=vectors)
+
+
+def whitened(vectors: Tensor, people: Tensor | None = None) -> Tensor:
+    """``vectors`` (N, d) as unit vectors with about equal variances: in all, or within ``people``."""
+    if vectors.shape[1] > min(_LONGEST, len(vectors) // 2):
+        components = PrincipalComponents(most=max(1, min(256, len(vectors) // 3)))
+        components.fit(vectors)
+        vectors = components(vectors)
+    vectors = vectors - vectors.mean(0)
+    spread = shrink(covariance(vectors), 0.1) if people is None else shrink(within_between(vectors, people)[0], 0.3)
+    vectors = product(vectors, inverse_root(spread))
+    return F.normalize(vectors, out=vectors)
