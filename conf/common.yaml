@@ -12,6 +12,14 @@ data:
   perturb: false  # also register each photo under 24 perturbations of its eyes (embedder=pixels)
   eye_noise: 0.0  # noise on the eyes' positions, as a fraction of their distance
 
+detector:
+  faces: main  # main takes the face that the photo is of; all gives a row for each face
+embedder:
+  channels: null  # rgb or bgr, as the network takes them; a model repeats these five options
+  mean: null  # one number or three, on the scale of 0 to 255, to subtract from the network's input
+  std: null  # likewise, to divide it by
+  size: null  # the side of the network's input, if its file does not say
+  views: null  # one, mirror, or auto, the default, which takes a second look at poor photos
 out: outputs/${qfr_command:}/${now:%Y-%m-%d_%H-%M-%S}  # the folder for the results; a new one in outputs/
 device: auto  # auto, cpu or cuda
 seed: 0  # the same seed gives the same result

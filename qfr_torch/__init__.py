@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from qfr_torch.quality.separation import snms_quality
     from qfr_torch.training.adaptation import adapt
     from qfr_torch.training.fitting import fit
+    from qfr_torch.vision.reader import PhotoReader
 
 __all__ = [
     "Comparisons",
     "Gallery",
     "GradientDirection",
     "InputError",
+    "PhotoReader",
     "Samples",
     "Verifier",
     "adapt",
@@ -36,6 +38,7 @@ _HOMES = {
     "Gallery": "model.gallery",
     "GradientDirection": "matchers.gradient",
     "InputError": "base.errors",
+    "PhotoReader": "vision.reader",
     "Samples": "data.samples",
     "Verifier": "model.verifier",
     "adapt": "training.adaptation",

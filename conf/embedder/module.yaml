@@ -1,4 +1,4 @@
-# Any torch.nn.Module that takes N x 3 x 112 x 112 RGB faces, scaled from -1 to 1.
+# Any torch.nn.Module that takes a batch of faces; by default 112 x 112, RGB, and scaled from -1 to 1.
 name: module
 target: null  # the class or function that builds it, such as torchvision.models.resnet18
 arguments: {}  # its keyword arguments, such as +embedder.arguments.num_classes=128

@@ -1,3 +1,3 @@
-# An ArcFace-style ONNX file, which takes N x 3 x 112 x 112 RGB faces.
+# An ONNX file that takes a batch of faces.
 name: onnx
 path: null

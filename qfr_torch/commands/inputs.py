@@ -1,7 +1,6 @@
 """Reading what a command's options name."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +25,8 @@ def model(job: Job[ModelOptions]) -> Verifier:
 def photo_settings(job: Job[Options], fallback: str = "sface") -> Photos:
     """How photos become samples. ``fallback`` is the embedder that ``auto`` means."""
     options, data = job.options, job.options.data
-    return Photos(
-        options.detector, options.embedder, data.perturb, data.eye_noise, options.seed, job.device, fallback=fallback
-    )
+    chosen = options.detector, options.embedder, data.perturb, data.eye_noise, options.seed
+    return Photos(*chosen, job.device, fallback=fallback, processes=job.processes)
 
 
 def samples(job: Job[Options], photos: Photos, option: str = "data.path") -> Samples:
@@ -42,9 +40,7 @@ def samples(job: Job[Options], photos: Photos, option: str = "data.path") -> Sam
 
 def samples_for(verifier: Verifier, job: Job[Options], option: str = "data.path") -> Samples:
     """The samples that ``option`` names, with any photos treated as the model's were."""
-    signature = verifier.front_end.signature
-    photos = photo_settings(job, "sface" if "embeddings" in signature.shapes else "none")
-    return samples(job, replace(photos, trained_with=signature.embedder or ""), option)
+    return samples(job, verifier.front_end.signature.for_photos(photo_settings(job)), option)
 
 
 def samples_or_gallery(verifier: Verifier, job: Job[Options], option: str) -> Samples | Gallery:

@@ -20,7 +20,7 @@ NUMERIC = {
     "appearance": ("N", "H", "W"),
     "perturbed": ("N", "24", "d"),
 }
-TEXT = ("subjects", "names", "folds", "groups", "roles", "templates", "media", "failures")
+TEXT = ("subjects", "names", "folds", "groups", "roles", "templates", "media", "failures", "retake")
 CHOICES = {"groups": ("world", "g1", "g2"), "roles": ("train", "enrol", "probe")}
 
 
@@ -35,6 +35,7 @@ class Samples:
         perturbed: (N, 24, d), the embeddings under perturbed eye positions.
         subjects, folds, groups, roles, templates, media: (N,) text. Integers become text, and ``None`` or NaN is blank.
         failures: (N,) text: why no face was acquired, or empty.
+        retake: (N,) text: what is wrong with a photo that has a face, or empty.
         embedder: What made the embeddings.
         extra: Any other (N,) columns, for reports by group.
     """
@@ -51,6 +52,7 @@ class Samples:
     templates: np.ndarray | None
     media: np.ndarray | None
     failures: np.ndarray | None
+    retake: np.ndarray | None
 
     def __init__(
         self,
@@ -183,8 +185,10 @@ class Samples:
             raise InputError("there are no samples to concatenate")
         shared = [name for name in tables[0]._columns if all(name in table._columns for table in tables)]
         embedders = list(dict.fromkeys(table.embedder for table in tables if table.embedder))
-        if len(embedders) > 1 and "embeddings" in shared:
-            raise InputError(f"embeddings from {some(embedders)} cannot be compared; embed all the photos by one")
+        if len(embedders) > 1 and ("embeddings" in shared or "appearance" in shared):
+            raise InputError(
+                f"embeddings from {some(embedders)} cannot be compared; embed all the photos again, in one way"
+            )
         names = next((table.feature_names for table in tables if table.feature_names and "features" in shared), None)
         tables = [table._with_feature_order(names) for table in tables]
         columns: dict[str, Any] = {}

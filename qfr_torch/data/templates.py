@@ -27,7 +27,7 @@ def template_rows(samples: Samples) -> Samples:
     if samples.subjects is not None and (mixed := samples.subjects != samples.subjects[firsts][index]).any():
         name = str(samples.templates[mixed.argmax()])
         raise InputError(f"template {name!r} holds several people; give each person's templates their own names")
-    return samples[firsts].replace(names=samples.templates[firsts], templates=None, media=None)
+    return samples[firsts].replace(names=samples.templates[firsts], templates=None, media=None, retake=None)
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ import numpy as np
 from torch import Tensor
 
 from qfr_torch.base.errors import InputError
+from qfr_torch.data.retake import Defect, having
 from qfr_torch.data.samples import Samples
 from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
 from qfr_torch.metrics.rates import require_rate, rounded_up
 from qfr_torch.model.cohort import CheckedCohort
 from qfr_torch.model.encoded import Encoded
-from qfr_torch.model.gallery import Gallery
+from qfr_torch.model.gallery import Gallery, entries_of
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import row_by_row_tile
 from qfr_torch.numerics.blocks import spans
@@ -34,7 +35,7 @@ class Decisions:
         outcomes: (N,) ``match``, ``no_match`` or ``inconclusive``.
         scores: (N,) NaN where an image could not be used.
         threshold: The score from which a pair is a match, unless one of its images is in doubt.
-        reasons: (N,) why a pair is inconclusive, in plain words; otherwise empty.
+        reasons: (N,) in plain words: why a pair is inconclusive, and why either photo should be taken again.
     """
 
     outcomes: np.ndarray
@@ -54,6 +55,25 @@ class Identifications(Decisions):
 
     people: np.ndarray
     places: Tensor
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What is wrong with each of N images.
+
+    Attributes:
+        words: (N,) as the end of a sentence; empty for most.
+        bars: (N,) mask of those that can be in no decision.
+        rare: (N,) a bit for each of its defects that the model has seldom seen. Two photos that share one look alike
+            to a network, whoever they show.
+    """
+
+    words: np.ndarray
+    bars: np.ndarray
+    rare: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> Doubts:
+        return Doubts(self.words[rows], self.bars[rows], self.rare[rows])
 
 
 @dataclass(frozen=True)
@@ -87,18 +107,28 @@ class DecisionRule:
         require_rate(self.fmr)
         return (self.scorer.calibration if self.cohort is None else self.cohort.thresholds).threshold(self.fmr)
 
-    def doubts(self, side: Samples | Gallery, encoded: Encoded) -> np.ndarray:
-        """Why each entry of ``side`` can be in no decision, as the end of a sentence; empty for most."""
-        doubts, failed = np.full(len(encoded), "", dtype=object), encoded.failed.cpu()
-        rows = ((encoded.trust.cpu() < 1) & ~failed).nonzero()[:, 0]
+    def doubts(self, side: Samples | Gallery, encoded: Encoded) -> Doubts:
+        """What is wrong with each entry of ``side``. One that is unusable or unfamiliar is barred, as are several
+        faces."""
+        words, bars = np.full(len(encoded), "", dtype=object), encoded.failed.cpu().numpy().copy()
+        rows = ((encoded.trust < 1) & ~encoded.failed).cpu().nonzero()[:, 0]
         if len(rows) and encoded.description is not None and self.cohort is not None:
             rows = rows[~self.cohort.holds(encoded.description[rows])]
-        if len(rows):
-            doubts[rows.numpy()] = [f"is unlike the training images{cause}" for cause in self._causes(encoded[rows])]
         given = side.failures if isinstance(side, Samples) and side.templates is None else None
-        for row in failed.nonzero()[:, 0].tolist():
-            doubts[row] = f"cannot be used: {(given is not None and given[row]) or NO_EMBEDDING}"
-        return doubts
+        for row in np.flatnonzero(bars):
+            words[row] = f"cannot be used: {(given is not None and given[row]) or NO_EMBEDDING}"
+        if len(rows):
+            words[rows.numpy()] = [f"is unlike the training images{cause}" for cause in self._causes(encoded[rows])]
+            bars[rows.numpy()] = True
+        rare = np.zeros(len(words), dtype=np.uint8)
+        if (retake := entries_of(side).retake) is not None and (poor := retake != "").any():
+            words[poor] = np.char.add("should be taken again: ", retake[poor])
+            bars |= having(retake, Defect.SEVERAL_FACES)
+            new_kind = self.cohort is not None and self.cohort.description is not None
+            for bit, defect in enumerate(Defect):
+                if defect not in self.scorer.front_end.signature.defects and not new_kind:
+                    rare[having(retake, defect)] |= 1 << bit
+        return Doubts(words, bars, rare)
 
     @inference
     def verify(self, probes: Samples, gallery: Samples | Gallery, given: Tensor | None = None) -> Decisions:
@@ -108,20 +138,24 @@ class DecisionRule:
         scores = scorer.compare(row_by_row_tile(scorer, encoded, enrolled), given)
         return self.decide(scores, self.doubts(probes, encoded), self.doubts(gallery, enrolled.encoded))
 
-    def decide(self, scores: Tensor, probes: np.ndarray, gallery: np.ndarray) -> Decisions:
-        """The decisions on pairs with these ``scores`` (N,), given each side's :meth:`doubts` (N,)."""
+    def decide(self, scores: Tensor, probes: Doubts, gallery: Doubts) -> Decisions:
+        """The decisions on pairs with these ``scores`` (N,), given the doubts of each side."""
         values, threshold = scores.double().cpu().numpy(), self.threshold
         reasons = np.full(len(values), "", dtype=object)
         reasons[np.isnan(values)] = "the pair has no score"
-        for row in np.flatnonzero((probes != "") | (gallery != "")):
-            sides = ("the probe", probes[row]), ("the gallery image", gallery[row])
+        for row in np.flatnonzero((probes.words != "") | (gallery.words != "")):
+            sides = ("the probe", probes.words[row]), ("the gallery image", gallery.words[row])
             reasons[row] = "; ".join(f"{name} {doubt}" for name, doubt in sides if doubt)
-        outcomes = np.where(reasons != "", "inconclusive", np.where(values >= threshold, "match", "no_match"))
+        barred = probes.bars | gallery.bars | (probes.rare & gallery.rare > 0) | np.isnan(values)
+        outcomes = np.where(barred, "inconclusive", np.where(values >= threshold, "match", "no_match"))
         return Decisions(outcomes, scores, threshold, reasons)
 
-    def decide_search(self, scores: Tensor, probes: np.ndarray, gallery: np.ndarray) -> Decisions:
+    def decide_search(self, scores: Tensor, probes: Doubts, gallery: Doubts) -> Decisions:
         """:meth:`decide` for a search, in which a poor entry below the threshold is simply no match."""
-        return self.decide(scores, probes, np.where(scores.double().cpu().numpy() >= self.threshold, gallery, ""))
+        passes = scores.double().cpu().numpy() >= self.threshold
+        return self.decide(
+            scores, probes, Doubts(np.where(passes, gallery.words, ""), gallery.bars & passes, gallery.rare * passes)
+        )
 
     def _causes(self, unfamiliar: Encoded) -> list[str]:
         names = self.scorer.front_end.feature_names()

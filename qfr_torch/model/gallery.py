@@ -25,6 +25,7 @@ class Gallery:
     Attributes:
         names, subjects: (G,) text for each entry.
         model: The identity of the model that encoded it, which no other model accepts.
+        retake: (G,) as in the samples, if they were single photos.
         prepared: The entries as they were last made ready to compare, for each device and type.
     """
 
@@ -32,6 +33,7 @@ class Gallery:
     names: np.ndarray
     subjects: np.ndarray | None
     model: str = ""
+    retake: np.ndarray | None = None
     prepared: dict[object, PreparedGallery] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -42,8 +44,8 @@ class Gallery:
 
     def __getitem__(self, places: np.ndarray) -> Gallery:
         """A copy of the entries at ``places``."""
-        subjects = None if self.subjects is None else self.subjects[places]
-        return Gallery(self.encoded[torch.from_numpy(places)], self.names[places], subjects, self.model)
+        subjects, retake = (None if text is None else text[places] for text in (self.subjects, self.retake))
+        return Gallery(self.encoded[torch.from_numpy(places)], self.names[places], subjects, self.model, retake)
 
     def __add__(self, more: Gallery) -> Gallery:
         """This gallery's entries, and then those of ``more``."""
@@ -56,7 +58,10 @@ class Gallery:
         named = self.subjects is not None or more.subjects is not None
         subjects = np.concatenate([self.people, more.people]) if named else None
         encoded = Encoded.join([self.encoded, more.encoded])
-        return Gallery(encoded, np.concatenate([self.names, more.names]), subjects, self.model)
+        retake = np.concatenate(
+            [np.full(len(each), "") if each.retake is None else each.retake for each in (self, more)]
+        )
+        return Gallery(encoded, np.concatenate([self.names, more.names]), subjects, self.model, retake)
 
     @property
     def people(self) -> np.ndarray:
@@ -91,6 +96,7 @@ class Gallery:
             "names": self.names.tolist(),
             "subjects": None if self.subjects is None else self.subjects.tolist(),
             "model": self.model,
+            "retake": None if self.retake is None else self.retake.tolist(),
         }
         storage.write(path, "gallery", content)
 
@@ -100,8 +106,10 @@ class Gallery:
         with storage.reading(path, "gallery") as content:
             keys = "codes", "failed", "trust", "description", "embeddings", "threshold_images"
             encoded = Encoded(*(content[key] for key in keys))
-            subjects = None if content["subjects"] is None else np.array(content["subjects"], dtype=str)
-            return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"])
+            subjects, retake = (
+                None if content[key] is None else np.array(content[key], dtype=str) for key in ("subjects", "retake")
+            )
+            return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"], retake)
 
 
 def entries_of(side: Samples | Gallery) -> Samples | Gallery:

@@ -58,7 +58,7 @@ def _model_1_to_2(old: Content) -> Content:
             "client_thresholds": method["thresholds"] == "client",
             "fmr": method["backend"].get("fmr", 1e-3),
         },
-        "signature": old["signature"] | {"scales": _scales_of_measures(old), "sketches": ()},
+        "signature": old["signature"] | {"scales": _scales_of_measures(old), "sketches": (), "defects": ()},
         "tensors": {renamed.get(key, key): value for key, value in tensors.items()},
     }
 
@@ -108,6 +108,7 @@ def _gallery_1_to_2(old: Content) -> Content:
         "threshold_images": codes.pop("held", None),
     }
     unassessed = {"trust": torch.full(apart["failed"].shape, torch.nan, dtype=torch.float32), "description": None}
+    unassessed["retake"] = None
     return old | apart | unassessed | {"codes": codes}
 
 

@@ -105,7 +105,8 @@ class Scorer:
         if isinstance(gallery, Gallery):
             return gallery
         encoded, rows = self.encode(gallery, "gallery", warn), template_rows(gallery)
-        return Gallery(encoded, rows.names.copy(), None if rows.subjects is None else rows.subjects.copy())
+        subjects, retake = (None if text is None else text.copy() for text in (rows.subjects, rows.retake))
+        return Gallery(encoded, rows.names.copy(), subjects, retake=retake)
 
     def _encode_templates(self, samples: Samples, side: Side) -> Encoded:
         if side == "gallery" and self.front_end.projection is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from torch import Tensor
 
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.data.columns import Columns, is_unit_length
+from qfr_torch.data.provenance import Provenance
+from qfr_torch.data.recipe import Photos
+from qfr_torch.data.retake import common_defects
 from qfr_torch.data.samples import Samples
 from qfr_torch.numerics.moments import Standardiser
 from qfr_torch.quality.units import check_units
@@ -37,6 +40,7 @@ class Signature:
         distance, missing: How the black box's scores were read.
         scales: The mean (F,) and the deviation (F,) of the samples' own features.
         sketches: Of each set of images that it has learnt from; see :mod:`qfr_torch.data.sketch`.
+        defects: Those that were common among its training photos.
     """
 
     shapes: dict[str, list[int]] = field(default_factory=dict)
@@ -47,6 +51,7 @@ class Signature:
     missing: float | None = None
     scales: list[list[float]] | None = None
     sketches: tuple[list[int], ...] = ()
+    defects: tuple[str, ...] = ()
 
     @staticmethod
     def of(samples: Samples, columns: Iterable[str], scale_matters: bool) -> Signature:
@@ -56,7 +61,14 @@ class Signature:
         embedded = "embeddings" in shapes
         norms = norm_range(_column(samples, "embeddings")) if embedded and scale_matters else None
         scales = feature_scales(_column(samples, "features")) if "features" in shapes else None
-        return Signature(shapes, names, samples.embedder if embedded else None, norms, scales=scales)
+        return Signature(
+            shapes,
+            names,
+            samples.embedder if embedded else None,
+            norms,
+            scales=scales,
+            defects=common_defects(samples.retake),
+        )
 
     def stored(self) -> dict[str, Any]:
         """The signature as a model file holds it."""
@@ -69,18 +81,25 @@ class Signature:
             "missing": self.missing,
             "scales": self.scales,
             "sketches": self.sketches,
+            "defects": self.defects,
         }
 
     @staticmethod
     def from_stored(stored: dict[str, Any]) -> Signature:
         """The reverse of :meth:`stored`."""
-        keys = "shapes", "feature_names", "embedder", "norms", "distance", "missing", "scales", "sketches"
+        keys = "shapes", "feature_names", "embedder", "norms", "distance", "missing", "scales", "sketches", "defects"
         return Signature(*(stored[key] for key in keys))
 
     @property
     def measures(self) -> list[str]:
         """A name for each of the samples' features that the model reads."""
         return self.feature_names or [f"feature_{place}" for place in range(self.shapes.get("features", [0])[0])]
+
+    def for_photos(self, photos: Photos) -> Photos:
+        """``photos``, completed so that they give what the model was trained on."""
+        return replace(
+            photos, trained_with=self.embedder or "", fallback="sface" if "embeddings" in self.shapes else "none"
+        )
 
     def example(self, count: int, like: Tensor) -> Columns:
         """``count`` rows of the right shapes, which mean nothing."""
@@ -90,10 +109,7 @@ class Signature:
     def check(self, samples: Samples) -> None:
         """Refuses samples from another embedder, or in a unit or on a scale that no photo of the training kind has."""
         if self.embedder and samples.embedder and samples.embedder != self.embedder:
-            raise InputError(
-                f"the model was trained on embeddings from {self.embedder!r}, but these are from {samples.embedder!r}; "
-                "use the same embedder, or train again"
-            )
+            Provenance.of(samples.embedder).require_like(Provenance.of(self.embedder))
         rows = slice(None, None, -(-len(samples) // _CHECKED_ROWS) or 1)
         if self.norms is not None:
             norms = self._conform(samples, "embeddings", rows).float().norm(dim=1).cpu().numpy()

@@ -14,6 +14,7 @@ from torch import Tensor
 from qfr_torch.backends.base import Backend, required
 from qfr_torch.base.errors import InputError, require_kind
 from qfr_torch.data.assembly import define_trials
+from qfr_torch.data.retake import common_defects
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.sketch import sketch
 from qfr_torch.data.trials import Trials, deal, permutation
@@ -74,7 +75,8 @@ def adapt(
     norms = signature.norms and norm_range(required(samples[~samples.failed].embeddings))
     # Without labels, the model has not learnt who is who among them.
     sketches = source.front_end.signature.sketches + (() if samples.subjects is None else (sketch(samples),))
-    adapted.front_end.signature = replace(signature, norms=norms, sketches=sketches)
+    embedder, defects = signature.embedder and (samples.embedder or signature.embedder), common_defects(samples.retake)
+    adapted.front_end.signature = replace(signature, norms=norms, sketches=sketches, embedder=embedder, defects=defects)
     return adapted.to(device)
 
 

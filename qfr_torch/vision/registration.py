@@ -18,9 +18,17 @@ _STEPS = (0, 1, -1, 1j, -1j)
 
 
 def sample(canvases: Tensor, grid: Tensor) -> Tensor:
-    """Reads ``canvases`` (B, C, CANVAS, CANVAS) at ``grid`` (B, H, W), giving (B, C, H, W)."""
-    points = torch.view_as_real(grid.expand(len(canvases), -1, -1)) * (2 / (CANVAS - 1)) - 1
-    return F.grid_sample(canvases, points, padding_mode="border", align_corners=True)
+    """Reads ``canvases`` (B, C, S, S), of any resolution, at ``grid`` (B, H, W), giving (B, C, H, W)."""
+    points = torch.view_as_real(grid.expand(len(canvases), -1, -1)) * (2 / CANVAS) + (1 / CANVAS - 1)
+    return F.grid_sample(canvases, points, padding_mode="border", align_corners=False)
+
+
+def crop(canvases: Tensor, size: tuple[int, int], zoom: float = 1.0) -> Tensor:
+    """The networks' crop (B, C, H, W) of ``canvases``, taking in ``zoom`` times as much."""
+    if size == (CROP, CROP) and canvases.shape[-1] == CANVAS and zoom == 1:
+        return canvases[..., MARGIN:-MARGIN, MARGIN:-MARGIN]
+    middle = (CANVAS - 1) / 2 * (1 + 1j)
+    return sample(canvases, (crop_grid(*size, canvases.device) - middle) * zoom + middle)
 
 
 def completed(keypoints: Tensor) -> Tensor:
@@ -59,7 +67,8 @@ def appearance(grey: Tensor, keypoints: Tensor) -> Tensor:
     middle, side = (left + right) / 2, 2 * APPEARANCE
     x, y = _pixels(side, side, grey.device)
     across, down = 2 * (x + 0.5) / side - 1, 1.35 * (y + 0.5) / side - 0.35
-    return F.avg_pool2d(sample(grey, middle + across * (right - left) + down * (chin - middle)), 2)[:, 0]
+    doubled = sample(grey, middle + across * (right - left) + down * (chin - middle))
+    return doubled.view(-1, APPEARANCE, 2, APPEARANCE, 2).mean((2, 4))
 
 
 def _carried(grid: Tensor, old: Tensor, new: Tensor) -> Tensor:

@@ -15,8 +15,9 @@ from PIL import Image
 from qfr_torch.base import limits
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.recipe import Photos
-from qfr_torch.io import photos as pipeline
 from qfr_torch.io.samples import read_samples
+from qfr_torch.vision import batches as batching
+from qfr_torch.vision import pipeline
 from qfr_torch.vision.images import open_photo
 
 PIXELS = Photos(embedder={"name": "pixels"})
@@ -56,6 +57,7 @@ ODDITIES = {
     "palette.gif": lambda image, path: image.convert("RGB").quantize().save(path),
     "grey.bmp": lambda image, path: image.save(path),
     "rgba.PNG": lambda image, path: image.convert("RGBA").save(path),
+    "unended.jpg": lambda image, path: (image.save(path, quality=98), path.write_bytes(path.read_bytes()[:-2])),
     "misnamed.jpg": lambda image, path: image.save(path, "PNG"),
 }
 
@@ -183,7 +185,7 @@ def test_an_interrupted_run_resumes_and_nothing_stale_is_served(tmp_path, monkey
         assert torch.equal(read_samples(folder, photos=photos).embeddings, fresh.embeddings)
         return len(batches)
 
-    monkeypatch.setattr(pipeline, "BATCH", 2)
+    monkeypatch.setattr(batching, "BATCH", 2)
     monkeypatch.setattr(pipeline, "describe", counted)
     with pytest.raises(KeyboardInterrupt):
         read_samples(folder, photos=photos)

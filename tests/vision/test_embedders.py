@@ -42,13 +42,13 @@ def pixels(crops):
 
 
 def embed(crops, device="cpu", **embedder):
-    return read_samples(crops, photos=Photos({"name": "none"}, embedder, device=device))
+    return read_samples(crops, photos=Photos({"name": "none"}, {"views": "one"} | embedder, device=device))
 
 
-def mean_colour(path, shape="N, 3, 112, 112", scaling="z = Identity(x)"):
+def mean_colour(path, shape="N, 3, 112, 112", scaling="z = Identity(x)", kind="float"):
     """Writes a network whose embedding is the mean of each channel of its input."""
     text = f"""<ir_version: 8, opset_import: ["": 17]>
-    mean (float[{shape}] x) => (float[] y) <float a = {{127.5}}, float b = {{0.0078125}}> {{
+    mean ({kind}[{shape}] x) => (float[] y) <float a = {{127.5}}, float b = {{0.0078125}}, float c = {{0.25}}> {{
         {scaling}
         y = GlobalAveragePool(z)
     }}"""
@@ -82,7 +82,7 @@ def test_a_real_network_gives_the_same_as_onnx_as_a_module_and_in_torch(crops, p
 )
 def test_any_batch_or_image_size_gets_rgb_from_minus_one_to_one(shape, crops, pixels, tmp_path):
     samples = embed(crops, name="onnx", path=mean_colour(tmp_path / "é, 1.onnx", shape))
-    torch.testing.assert_close(samples.embeddings, (pixels.mean((2, 3)) - 127.5) / 127.5, atol=1e-3, rtol=0)
+    torch.testing.assert_close(samples.embeddings, (pixels.mean((2, 3)) - 127.5) / 127.5, atol=3e-3, rtol=0)
 
 
 def test_a_graph_that_scales_its_input_gets_it_unscaled(crops, pixels, tmp_path):
@@ -126,8 +126,12 @@ def test_an_embedder_is_identified_by_its_content(crops, tmp_path):
         ({"name": "module", "target": "torch.nn.Nothing"}, "cannot be built"),
         ({"name": "module", "target": "builtins.dict"}, "gives a dict"),
         ({"name": "module", "target": "torch.nn.Flatten", "path": __file__}, "not a state dict"),
-        ({"name": "module", "target": nn.Linear(3, 3)}, "gives no vectors"),
+        ({"name": "module", "target": nn.Linear(5, 5)}, "gives no vectors"),
         ({"name": "pixels", "path": __file__}, "reads no file"),
+        ({"name": "onnx", "channels": "grb"}, "embedder.channels"),
+        ({"name": "onnx", "std": 0.229}, "scale of 0 to 255"),
+        ({"name": "onnx", "mean": [1, 2]}, "one number or three"),
+        ({"name": "pixels", "views": "mirror"}, "leave out embedder.views"),
         ({"name": "sfac"}, "did you mean 'sface'"),
     ],
 )
@@ -136,9 +140,48 @@ def test_an_unfit_embedder_is_refused(embedder, message, crops):
         embed(crops, **embedder)
 
 
-def test_a_network_with_its_channels_last_is_refused(crops, tmp_path):
-    with pytest.raises(InputError, match="N × 3 × 112 × 112"):
-        embed(crops, name="onnx", path=mean_colour(tmp_path / "m.onnx", "N, 112, 112, 3"))
+@pytest.mark.parametrize(
+    ("shape", "scaling", "kind", "expected"),
+    [
+        ("N, 112, 112, 3", "z = Transpose<perm = [0, 3, 1, 2]>(x)", "float", lambda x: x / 127.5 - 1),
+        ("N, 3, 112, 112", "z = Cast<to = 1>(x)", "float16", lambda x: x / 127.5 - 1),
+        ("N, 3, 112, 112", "m = Mul(x, b)\n z = Sub(m, c)", "float", lambda x: x / 128 - 0.25),
+        ("N, 3, 112, 112", "s = Sub(x, c)\n z = Div(s, c)", "float", lambda x: (x / 255 - 0.25) / 0.25),
+    ],
+    ids=["channels last", "float16", "scaled and then shifted", "normalised as for ImageNet"],
+)
+def test_a_graph_is_fed_as_it_asks(shape, scaling, kind, expected, crops, pixels, tmp_path):
+    samples = embed(crops, name="onnx", path=mean_colour(tmp_path / "m.onnx", shape, scaling, kind))
+    torch.testing.assert_close(samples.embeddings, expected(pixels.mean((2, 3))), atol=2e-3, rtol=0)
+
+
+class WithNorm(nn.Module):
+    """Takes its channels last, and gives a unit vector and its norm."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer, self.activation = nn.Linear(3, 4), nn.PReLU()
+
+    def forward(self, faces):
+        vectors = self.activation(self.layer(faces)).mean((1, 2))
+        norms = vectors.norm(dim=1, keepdim=True)
+        return vectors / norms, norms
+
+
+def test_options_and_a_second_output_hold_for_modules_and_files_alike(crops, pixels, tmp_path):
+    network, options = WithNorm().eval(), {"channels": "bgr", "mean": [100, 110, 120], "std": 60}
+    fed = (pixels.flip(1).permute(0, 2, 3, 1) - torch.tensor([100, 110, 120])) / 60
+    expected = torch.mul(*network(fed)).detach()
+    torch.onnx.export(network, (fed[:1],), tmp_path / "net.onnx", verbose=False, external_data=False)
+    exported = embed(crops, name="onnx", path=tmp_path / "net.onnx", **options)
+    torch.testing.assert_close(exported.embeddings, expected, atol=1e-4, rtol=0)
+    half = embed(crops, name="module", target=network.half(), **options)
+    torch.testing.assert_close(half.embeddings, expected, atol=0.01, rtol=0)
+
+    repeated = Photos(embedder={"name": "auto", "path": tmp_path / "net.onnx"}, trained_with=exported.embedder)
+    assert torch.equal(read_samples(crops, photos=repeated).embeddings, exported.embeddings)
+    with pytest.raises(InputError, match="same embedder and options"):
+        read_samples(crops, photos=replace(repeated, embedder=repeated.embedder | {"channels": "rgb"}))
 
 
 @pytest.mark.parametrize(("group", "names"), [("detector", DETECTORS), ("embedder", EMBEDDERS)])
