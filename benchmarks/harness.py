@@ -102,15 +102,15 @@ def qfr(*arguments: object, repeats: int = 1) -> tuple[float, float]:
     return process("-m", "qfr_torch", *arguments, "device=cpu", repeats=repeats)
 
 
-def faces(count: int, seed: int = 0, images: int = 10) -> Samples:
+def faces(count: int, seed: int = 0, images: int = 10, size: int = DIMENSION) -> Samples:
     """Embeddings whose noise, and so whose norm and errors, depend on their features. The raw EER is about 2%."""
     generator, people = np.random.default_rng(seed), np.arange(count) // images
     features = generator.standard_normal((count, FEATURES), np.float32)
     noise = np.exp(0.5 + 0.35 * features[:, :1] - 0.25 * features[:, 1:2])
-    embeddings = generator.standard_normal((count, DIMENSION), np.float32)
-    embeddings *= noise
-    embeddings += generator.standard_normal((people[-1] + 1, DIMENSION), np.float32)[people]
-    embeddings *= np.linspace(1.3, 0.5, DIMENSION, dtype=np.float32) / noise**1.3
+    embeddings = generator.standard_normal((count, size), np.float32)
+    embeddings *= noise * (size / DIMENSION) ** 0.25
+    embeddings += generator.standard_normal((people[-1] + 1, size), np.float32)[people]
+    embeddings *= np.linspace(1.3, 0.5, size, dtype=np.float32) / noise**1.3
     appearance = features[:, :4].reshape(-1, 2, 2)
     return Samples(embeddings, features=features, appearance=appearance, subjects=people)
 

@@ -1,11 +1,13 @@
 """Time and memory on very large jobs, through the command line."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Row, faces, model, process, qfr
+from benchmarks.harness import Row, faces, model, process, qfr, seconds
+from qfr_torch import fit
 
 IMAGES = 44_730
 """These have just over a billion unordered pairs."""
@@ -43,5 +45,8 @@ def rows(folder: Path) -> Iterator[Row]:
     yield Row("`qfr train`, 100,000 images", large, "10,000 images", small, must=12, cost=True)
     yield Row("its peak memory", peak, "the limit", 4, must=1, cost=True, unit="GB")
     huge, peak = qfr("train", saved(1_000_000), out)
-    yield Row("`qfr train`, 1,000,000 images, of which it draws 120,000", huge, "100,000 images", large, cost=True)
-    yield Row("its peak memory", peak, "the limit", 4, aim=1, cost=True, unit="GB")
+    yield Row("`qfr train`, 1,000,000 images", huge, "100,000 images", large, cost=True)
+    yield Row("its peak memory", peak, "the limit", 4, must=1, cost=True, unit="GB")
+
+    narrow, wide = (seconds(partial(fit, faces(8000, 1, size=size)), 1) for size in (512, 4096))
+    yield Row("`fit`, 8,000 images of 4,096 dimensions", wide, "of 512", narrow, must=8, cost=True)

@@ -34,8 +34,9 @@ def rows(_: Path) -> Iterator[Row]:
     probes, gallery = probes[:3000], gallery[:7001]
     bare = bare_product(probes.embeddings, gallery.embeddings)
     for method in sorted(known_methods()):
+        ours = seconds(partial(model(method).score, probes, gallery), 15 if method == "bilinear" else 5)
         yield Row(
-            f"`score`, 3,000 × 7,001, `{method}`", seconds(partial(model(method).score, probes, gallery)), PEER, bare
+            f"`score`, 3,000 × 7,001, `{method}`", ours, PEER, bare, *((0.65, 0.8) if method == "bilinear" else ())
         )
     few, enrolled = probes[:100], model().enrol(gallery)
     yield Row(

@@ -1,10 +1,13 @@
-"""Exact search, beside FAISS on the raw cosine."""
+"""Exact search, beside FAISS and NumPy on the raw cosine."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import faiss
+import numpy as np
 import torch
 import torch.nn.functional as F
 
@@ -23,7 +26,22 @@ def rows(_: Path) -> Iterator[Row]:
     quick = any(
         torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "avx512_vnni", "avx_vnni")
     )
-    for count, k, targets in ((2048, 10, (2, 4) if quick else (1, 1.25)), (300, 100, ()), (1, 10, ())):
+    for count, k, targets in ((2048, 10, (2, 4) if quick else (1, 1.25)), (300, 100, ())):
         ours = seconds(partial(model().search, probes[:count], enrolled, k))
         theirs = seconds(partial(index.search, F.normalize(probes.embeddings[:count]).numpy(), k), repeats=2)
         yield Row(f"`search`, top {k}, {count:,} × 200,000", ours, "FAISS `IndexFlatIP`", theirs, *targets)
+
+    for count, native in product((1, 16), (True, False)):
+        few, capabilities = probes[:count], dict(torch.cpu.get_capabilities())
+        if native and not (capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")):
+            continue
+        hidden = capabilities | {"avx512_bf16": native, "amx_bf16": False}
+        with mock.patch.object(torch.cpu, "get_capabilities", lambda hidden=hidden: hidden):
+            ours = seconds(partial(model().search, few, enrolled), 20)
+        theirs = seconds(partial(_by_numpy, few.embeddings.numpy(), gallery.embeddings.numpy()), 20)
+        job = f"`search`, top 10, {count} × 200,000, {'with' if native else 'without'} bfloat16"
+        yield Row(job, ours, "NumPy's product and `argpartition`", theirs, *((1.4, 2) if native else (0.9,)))
+
+
+def _by_numpy(probes: np.ndarray, gallery: np.ndarray) -> np.ndarray:
+    return np.argpartition(probes @ gallery.T, -10)[:, -10:]

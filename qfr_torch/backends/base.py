@@ -66,6 +66,11 @@ class Backend(nn.Module):
 
     # Fitting
 
+    @property
+    def streams(self) -> bool:
+        """Whether it also learns from ``TrainingData.more``, the images that do not fit in memory."""
+        return False
+
     def fit(self, data: TrainingData, engine: Engine) -> None:
         """Learns from ``data``, which is on the CPU."""
 
@@ -117,6 +122,11 @@ class Backend(nn.Module):
     ) -> tuple[Codes, Assessment | None]:
         """The codes of T templates, from their N images; and how familiar each of those images is, if it can tell."""
         raise NotImplementedError
+
+    @property
+    def sides_agree(self) -> bool:
+        """Whether :meth:`as_probes` is its own and exact, so that an image need not be encoded for each side."""
+        return type(self).as_probes is not Backend.as_probes and not self.context.sided
 
     def as_probes(self, gallery: Codes) -> Codes:
         """The codes that enrolled images would have as probes, so that a gallery can be compared with itself."""

@@ -8,13 +8,14 @@ from qfr_torch.backends.base import Backend, Context, required
 from qfr_torch.backends.engine import Engine
 from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.numerics.codes import Codes, Side
-from qfr_torch.numerics.components import LinearMap
-from qfr_torch.numerics.moments import discriminant_axes, plda_weights, shrink, within_between
+from qfr_torch.numerics.components import LinearMap, leading_axes
+from qfr_torch.numerics.moments import Scatter, discriminant_axes, plda_weights, shrink
 from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.subspace import WIDEST
 
 
 class TwoCovariance(Backend):
-    r"""PLDA on length-normalised embeddings.
+    r"""PLDA on length-normalised embeddings, or on their 1,024 leading axes if they have more.
 
     Along an axis with unit variance within people and :math:`\psi` between them, the log-likelihood ratio is
 
@@ -41,13 +42,28 @@ class TwoCovariance(Backend):
     def inner_product(self) -> bool:
         return True
 
+    @property
+    def streams(self) -> bool:
+        return True
+
     def fit(self, data: TrainingData, engine: Engine) -> None:
-        units = F.normalize(required(data.embeddings).double())
-        within, between = within_between(units, data.people)
-        variances, axes = discriminant_axes(
-            shrink(within, self.within_shrinkage), shrink(between, self.between_shrinkage)
+        units, basis = F.normalize(required(data.embeddings)), None
+        if units.shape[1] > WIDEST:
+            basis = leading_axes(units, min(WIDEST, len(units)))[1].double().to(engine.device)
+
+        def scatter_of(embeddings: Tensor, people: Tensor) -> Scatter:
+            values = F.normalize(embeddings.to(engine.device).double())
+            return Scatter.of(values if basis is None else values @ basis.T, people)
+
+        scatter = sum(
+            (scatter_of(each.embeddings, each.people) for each in data.more),
+            scatter_of(required(data.embeddings), data.people),
         )
-        self.projection.mean, self.projection.axes = units.mean(0).float(), axes.T.float().contiguous()
+        variances, axes = discriminant_axes(
+            shrink(scatter.within, self.within_shrinkage), shrink(scatter.between, self.between_shrinkage)
+        )
+        mean, axes = (each if basis is None else each @ basis.cpu() for each in (scatter.mean, axes.T))
+        self.projection.mean, self.projection.axes = mean.float(), axes.float().contiguous()
         self.between = variances.float()
 
     def as_probes(self, gallery: Codes) -> Codes:

@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from qfr_torch.data.pairs import PairList
+
+
+class Images(NamedTuple):
+    """The ``embeddings`` (N, d), ``features`` (N, F) and ``people`` (N,) of some images, as a back end gets them."""
+
+    embeddings: Tensor
+    features: Tensor
+    people: Tensor
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class TrainingData:
         exhaustive: Whether the trials are every unordered pair and the score is the cosine of ``embeddings``.
         listed: Whether the trials are a list, so that no other pair of a probe and a gallery entry is one.
         camera_specific: The numbers of the features that will be 0 for an image from an unfamiliar camera.
+        more: The images of further people, who are in no pair, as many at a time as fit in memory.
     """
 
     embeddings: Tensor | None
@@ -35,6 +45,7 @@ class TrainingData:
     exhaustive: bool = False
     listed: bool = False
     camera_specific: tuple[int, ...] = ()
+    more: Iterable[Images] = ()
 
     def with_pairs(self, pairs: PairList) -> TrainingData:
         """The same images with other ``pairs``."""

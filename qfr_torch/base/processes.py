@@ -36,6 +36,9 @@ class Processes:
         return values
 
 
+ALONE = Processes()
+
+
 @contextmanager
 def join_processes(device: torch.device) -> Iterator[tuple[Processes, torch.device]]:
     """Joins the other processes, if ``torchrun`` started any, and yields them and this one's own device."""

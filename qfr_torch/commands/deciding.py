@@ -72,7 +72,9 @@ class Judge:
             if options.fmr is not None:
                 raise
             self.note, self.decides = f"Nothing was decided, since {refusal}.", False
-        self.assessed = [assess(scorer, side) for side in (probes, gallery)[: 1 if gallery is probes else 2]]
+        self.assessed = [
+            assess(scorer, side, job.processes) for side in (probes, gallery)[: 1 if gallery is probes else 2]
+        ]
 
     def columns(self, scores: np.ndarray, rows: np.ndarray, places: np.ndarray) -> dict[str, np.ndarray]:
         """A table's last columns, for the ``scores`` (T,) of the probes ``rows`` and the entries at ``places``."""

@@ -1,5 +1,6 @@
 """``qfr evaluate``"""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -52,8 +53,8 @@ def run(job: Job[EvaluateOptions]) -> None:
     check_methods([each for each in configs if not shows_each_box(each, scores)], options.of_methods, trials, scores)
     analyses, failures = _analyses(options, trials, model), inputs.failures(job, samples)
 
-    with open_writer(*job.out.live("tensorboard")) as writer:
-        study = Study(protocol, trials, scores, analyses, partial(_engine, job, writer), job.device)
+    with open_writer(*job.out.live("tensorboard")) if job.first else nullcontext() as writer:
+        study = Study(protocol, trials, scores, analyses, partial(_engine, job, writer), job.device, job.processes)
         results = _results(study, configs, model)
         figures = {method: result.figures for method, result in results.items()}
         content: dict[str, Any] = {"protocol": name, "methods": figures, "failures": failures}
@@ -71,6 +72,8 @@ def run(job: Job[EvaluateOptions]) -> None:
                 config.method.name: {str(size): study.eer_with(config, size) for size in options.training_people}
                 for config in configs
             }
+        if writer is None:
+            return
         job.write_metrics(content)
         shared = {"seed": options.seed, "protocol": name}
         log_figures_of(writer, figures, {each.method.name: shared | each.method.backend.options for each in configs})
@@ -127,7 +130,7 @@ def _analyses(options: EvaluateOptions, trials: Trials, model: Verifier | None) 
     return Analyses(fmr, tuple(options.quality), grouping, options.seed)
 
 
-def _engine(job: Job[EvaluateOptions], writer: SummaryWriter, name: str | None) -> Engine:
+def _engine(job: Job[EvaluateOptions], writer: SummaryWriter | None, name: str | None) -> Engine:
     from qfr_torch.training.lightning import LightningEngine
 
     return LightningEngine(job.options.seed, job.device, writer if name else None, name or "")

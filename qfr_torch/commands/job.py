@@ -24,7 +24,7 @@ from qfr_torch.commands.overrides import PATHS
 T = TypeVar("T")
 OptionsT_co = TypeVar("OptionsT_co", bound=Options, covariant=True)
 
-_SHARED_BY_PROCESSES = ("train", "score")
+_SHARED_BY_PROCESSES = ("embed", "train", "evaluate", "score")
 _WRITE_A_MODEL = ("train", "adapt")
 
 
@@ -60,6 +60,11 @@ class Job(Generic[OptionsT_co]):
         if self.first:
             print(text, flush=True)
 
+    def in_shares(self, own: int) -> str:
+        """How the work was shared, as the end of a sentence, given this process's ``own`` part."""
+        shares = self.processes.gather(own)
+        return f", shared among {len(shares)} processes as {', '.join(map(str, shares))}" if len(shares) > 1 else ""
+
     def write_table(self, name: str, columns: Mapping[str, Any]) -> None:
         """Writes a CSV file."""
         from qfr_torch.io.writing import write_table
@@ -85,9 +90,7 @@ def run(command: str, config: DictConfig) -> None:
         raise InputError(f"out={folder} is a file; name a folder")
     with join_processes(_device(options.device)) as (processes, device):
         if processes.count > 1 and command not in _SHARED_BY_PROCESSES:
-            raise InputError(
-                f"only {' and '.join(_SHARED_BY_PROCESSES)} share their work; run {command} without torchrun"
-            )
+            raise InputError(f"only {', '.join(_SHARED_BY_PROCESSES)} share their work; run {command} without torchrun")
         out = OutputFolder(
             processes.gather(folder)[0], "model" if command in _WRITE_A_MODEL else command, _inputs(config)
         )

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from qfr_torch.base.errors import InputError
+from qfr_torch.base.processes import ALONE
 from qfr_torch.commands import inputs
 from qfr_torch.commands.deciding import Judge
 from qfr_torch.commands.job import Job
@@ -16,11 +18,12 @@ from qfr_torch.commands.options import ScoreOptions
 from qfr_torch.data.assembly import listed_ends, scores_of
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
-from qfr_torch.data.templates import first_appearance, template_rows
+from qfr_torch.data.templates import template_rows
 from qfr_torch.model.cohort import check_cohort, check_matrix
-from qfr_torch.model.gallery import Gallery, entries_of
+from qfr_torch.model.gallery import Gallery, entries_of, share_of
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.numerics.selection import TopK
 
 _BYTES_A_LINE = 40
 """About the length of a line of a table of scores."""
@@ -68,19 +71,10 @@ def _sides(job: Job[ScoreOptions], verifier: Verifier) -> tuple[Samples, Samples
     )
 
 
-def _own_share(job: Job[ScoreOptions], probes: Samples) -> tuple[Samples, int]:
-    """This process's probes, and the number of the first."""
-    rows = job.processes.share(len(entries_of(probes)))
-    if probes.templates is None:
-        return probes[rows], rows.start
-    index = first_appearance(probes.templates)[1]
-    return probes[(rows.start <= index) & (index < rows.stop)], rows.start
-
-
 def _score_all(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gallery: Samples | Gallery) -> None:
     shape = len(entries_of(probes)), len(entries_of(gallery))
     _require_room(job, 4 * math.prod(shape))
-    own, first = _own_share(job, probes)
+    own, first = share_of(probes, job.processes)
     path, start = Path(), 0
     if job.first:
         path = job.out.draft("scores.npy")
@@ -92,8 +86,7 @@ def _score_all(job: Job[ScoreOptions], verifier: Verifier, probes: Samples, gall
             for row, line in enumerate(scores.float().cpu().numpy(), first + rows.start):
                 file.seek(start + 4 * (row * shape[1] + columns.start))
                 file.write(line.data)
-    shares = job.processes.gather(len(entries_of(own)))
-    job.say(f"Scored {shape[0]:,} probes against {shape[1]:,} gallery entries{_in_shares(shares)}.")
+    job.say(f"Scored {shape[0]:,} probes against {shape[1]:,} gallery entries{job.in_shares(len(entries_of(own)))}.")
 
 
 def _search(job: Job[ScoreOptions], verifier: Verifier, judge: Judge, k: int) -> None:
@@ -101,13 +94,19 @@ def _search(job: Job[ScoreOptions], verifier: Verifier, judge: Judge, k: int) ->
     entries = entries_of(gallery)
     names = entries.names
     _require_room(job, _BYTES_A_LINE * len(entries_of(probes)) * min(k, len(names)))
-    own = _own_share(job, probes)[0]
-    found = job.processes.gather([each.cpu() for each in verifier.search(own, gallery, k)] if len(own) else None)
-    scores, places = (torch.cat(each).numpy() for each in zip(*filter(None, found), strict=True))
+    # A score that depends on the rest of the gallery needs all of it in each process.
+    whole = verifier.front_end.whole_gallery or verifier.front_end.client_thresholds is not None
+    own, first_probe = share_of(probes, job.processes if whole else ALONE)
+    shard, first_entry = share_of(gallery, ALONE if whole else job.processes)
+    found = [each.cpu() for each in verifier.search(own, shard, k)] if len(own) and len(shard) else []
+    best = TopK(len(entries_of(probes)), min(k, len(names)), verifier.front_end.like.cpu())
+    for row, column, (part, where) in filter(itemgetter(2), job.processes.gather((first_probe, first_entry, found))):
+        best.offer(slice(row, row + len(part)), part.nan_to_num(-torch.inf), where + column)
+    scores, places = (each.numpy() for each in best.result())
     rows, ranks = np.nonzero(places >= 0)
     columns = {"probe": template_rows(probes).names[rows], "rank": ranks + 1, "gallery": names[places[rows, ranks]]}
-    shares = job.processes.gather(len(entries_of(own)))
-    job.say(f"Searched {len(names):,} gallery entries with {len(scores):,} probes{_in_shares(shares)}.")
+    shares = job.in_shares(len(entries_of(own if whole else shard)))
+    job.say(f"With {len(scores):,} probes, searched {len(names):,} gallery entries{shares}.")
     if entries.subjects is not None:
         columns["gallery_subject"] = entries.subjects[places[rows, ranks]]
     job.write_table("matches.csv", columns | judge.columns(scores[rows, ranks], rows, places[rows, ranks]))
@@ -118,7 +117,7 @@ def _score_listed(job: Job[ScoreOptions], verifier: Verifier, judge: Judge, list
     first, second = listed_ends(listed, template_rows(judge.probes), entries, str(job.options.trials))
     own = job.processes.share(len(first))
     scores = verifier.score_pairs(judge.probes, judge.gallery, torch.stack([first[own], second[own]]))
-    job.say(f"Scored {len(first):,} listed pairs{_in_shares(job.processes.gather(len(scores)))}.")
+    job.say(f"Scored {len(first):,} listed pairs{job.in_shares(len(scores))}.")
     decided = judge.columns(torch.cat(job.processes.gather(scores.cpu())).numpy(), first.numpy(), second.numpy())
     job.write_table("scores.csv", _pair_columns(listed) | decided)
 
@@ -154,7 +153,3 @@ def _require_room(job: Job[ScoreOptions], size: int) -> None:
             f"the result needs {size / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free; "
             "keep fewer pairs with top_k=, or choose another out="
         )
-
-
-def _in_shares(shares: list[int]) -> str:
-    return f", shared among {len(shares)} processes as {', '.join(map(str, shares))}" if len(shares) > 1 else ""

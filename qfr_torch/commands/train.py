@@ -13,6 +13,7 @@ from qfr_torch.report.tensorboard import log_figures_of, open_writer
 from qfr_torch.training.fitting import train
 from qfr_torch.training.options import configure
 from qfr_torch.training.resolving import check_methods, wants_pixels
+from qfr_torch.training.streaming import Batches
 
 
 def run(job: Job[TrainOptions]) -> None:
@@ -21,7 +22,9 @@ def run(job: Job[TrainOptions]) -> None:
     protocol = look_up(PROTOCOLS, "protocol", options.protocol or "all")()
     (config,) = configure([options.method], options.of_methods, protocol.thresholds)
     samples, scores = inputs.labelled_data(job, wants_pixels(config, bool(options.data.scores)))
-    trials = protocol.trials(samples, scores, inputs.trial_list(job), seed)
+    listed, plain = inputs.trial_list(job), scores is None and options.protocol in (None, "all")
+    batches = Batches.of(samples, seed) if plain and samples is not None and listed is None else None
+    trials = protocol.trials(samples if batches is None else batches.held, scores, listed, seed)
     check_methods([config], options.of_methods, trials, scores)
     inputs.failures(job, samples)
 
@@ -30,7 +33,7 @@ def run(job: Job[TrainOptions]) -> None:
     name = config.method.name
     with open_writer(*job.out.live("tensorboard")) if job.first else nullcontext() as writer:
         engine = LightningEngine(seed, job.device, writer, name, processes=job.processes)
-        verifier, left_out = train(config, trials, scores, engine)
+        verifier, left_out = train(config, trials, scores, engine, batches)
         if writer is None:
             return
         log_figures_of(writer, verifier.held_out["methods"], {name: {"seed": seed} | config.method.backend.options})

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
+import torch
 from torch import Tensor
 
 from qfr_torch.data.templates import Templates
@@ -25,7 +27,7 @@ class Columns:
     """N images or templates, on the model's device and in its type. A column that the model does not read is ``None``.
 
     Attributes:
-        failed: (N,) mask of the failures to acquire, whose embeddings are harmless stand-ins.
+        failed: (N,) mask of the failures to acquire, whose embeddings are harmless stand-ins once :meth:`screened`.
     """
 
     failed: Tensor
@@ -33,6 +35,15 @@ class Columns:
     features: Tensor | None = None
     landmarks: Tensor | None = None
     appearance: Tensor | None = None
+
+    def screened(self) -> Columns:
+        """With each NaN, infinite or zero embedding failed, and replaced so that it spoils no other row."""
+        if self.embeddings is None:
+            return self
+        failed = self.failed | ~(self.embeddings.norm(dim=1).log().abs() < math.inf)
+        if failed.is_cpu and not torch.compiler.is_compiling() and not failed.any():
+            return self
+        return replace(self, failed=failed, embeddings=self.embeddings.masked_fill(failed[:, None], 1))
 
     def pooled(self, templates: Templates) -> Columns:
         """The mean of each template's images. A template fails if all of them do."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qfr_torch.base.errors import InputError, unknown
-from qfr_torch.base.processes import Processes
+from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.data.provenance import Provenance
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Photos:
     cache: Path | None = None
     fallback: str = "sface"
     trained_with: str | None = None
-    processes: Processes = field(default_factory=Processes)
+    processes: Processes = ALONE
 
     def __post_init__(self) -> None:
         for kind, config, known in ("detector", self.detector, DETECTORS), ("embedder", self.embedder, EMBEDDERS):

@@ -57,6 +57,6 @@ class Grouping:
             cell = (groups[block.probes] * size + groups[block.gallery]) * 4 + (block.scores.double() >= threshold)
             cell = cell if block.genuine is None else cell + 2 * block.genuine
             cells += cell[~block.scores.isnan()].bincount(minlength=len(cells))
-        table = cells.view(size, size, 2, 2).cpu().numpy()
+        table = np.sum(scorer.processes.gather(cells.view(size, size, 2, 2).cpu().numpy()), 0)
         within = table[np.arange(size), np.arange(size)]
         return within if self.of_people else table.sum(0) + table.sum(1) - within

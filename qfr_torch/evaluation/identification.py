@@ -51,10 +51,12 @@ def search(scorer: TrialScorer, trials: Trials) -> Searches:
             scores.masked_fill_(block.genuine, -torch.inf)
         best = scores.topk(min(most, scores.shape[1]), sorted=False).values
         rivals[rows] = torch.cat([rivals[rows], best], 1).topk(most).values
+    mates, others = zip(*scorer.processes.gather((mate.cpu(), rivals.cpu())), strict=True)
+    mate, rivals = torch.stack(mates).amax(0), torch.cat(others, 1).topk(most).values
     rank = (1 + (rivals >= mate[:, None]).sum(1).double()).where(mate.isfinite(), torch.inf)
     enrolled = torch.isin(trials.known_people, trials.known_people[trials.gallery])
-    searched = rivals[:, 0].isfinite().cpu()
-    found, place, rival, known = (column.cpu()[searched].numpy() for column in (mate, rank, rivals[:, 0], enrolled))
+    searched = rivals[:, 0].isfinite()
+    found, place, rival, known = (column[searched].numpy() for column in (mate, rank, rivals[:, 0], enrolled))
     return Searches(found, place, rival, known, len(trials.gallery))
 
 

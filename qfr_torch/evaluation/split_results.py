@@ -13,6 +13,7 @@ from torch import Tensor
 
 from qfr_torch import metrics
 from qfr_torch.base.errors import InputError
+from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.data.pairs import PairList
 from qfr_torch.data.templates import Templates
 from qfr_torch.data.trials import Trials
@@ -107,9 +108,9 @@ class SplitResult:
 
 
 @torch.no_grad()
-def evaluate_split(verifier: Verifier, split: Split, analyses: Analyses) -> SplitResult:
-    """Scores the test trials of ``split``."""
-    trials, scorer = split.test, TrialScorer(Scorer.of(verifier), split.test)
+def evaluate_split(verifier: Verifier, split: Split, analyses: Analyses, processes: Processes = ALONE) -> SplitResult:
+    """Scores the test trials of ``split``, which all the ``processes`` share."""
+    trials, scorer = split.test, TrialScorer(Scorer.of(verifier), split.test, processes)
     result = _with_sample(verifier, scorer, trials, analyses)
     rates = [rate for rate in {*RATES, analyses.fmr} if verifier.calibration.supports(rate)]
     result.thresholds = {rate: verifier.threshold(rate) for rate in rates}

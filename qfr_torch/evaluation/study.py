@@ -1,7 +1,9 @@
 """Running methods through a protocol."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -9,12 +11,13 @@ from torch import Tensor
 from qfr_torch import metrics
 from qfr_torch.backends.engine import Engine
 from qfr_torch.base.errors import InputError
+from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.base.progress import progress
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.trials import Trials, permutation
 from qfr_torch.evaluation.protocols.base import Protocol, Split
 from qfr_torch.evaluation.results import MethodResult
-from qfr_torch.evaluation.split_results import Analyses, evaluate_split
+from qfr_torch.evaluation.split_results import Analyses, SplitResult, evaluate_split
 from qfr_torch.metrics.distribution import Classes
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.trial_scorer import TrialScorer
@@ -23,6 +26,8 @@ from qfr_torch.training.fitting import train, untrained
 from qfr_torch.training.front_ends import HeldOutFrontEnd
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.resolving import needs_fitting
+
+T = TypeVar("T")
 
 _LOGGED_SPLITS = 5
 
@@ -34,6 +39,7 @@ class Study:
     Attributes:
         scores: The black boxes' scores that the trials were made from, if any.
         engine: Makes the training engine for a fit that is logged under the given name, or not at all.
+        processes: They take the splits in turn, or if there is only one, its tiles.
     """
 
     protocol: Protocol
@@ -42,12 +48,13 @@ class Study:
     analyses: Analyses
     engine: Callable[[str | None], Engine]
     device: torch.device
+    processes: Processes = ALONE
 
     def of_method(self, config: MethodConfig) -> dict[str, MethodResult]:
         """The result of a method; for ``raw`` on several black boxes, that of each as ``raw:NAME``."""
         scores, given = self.scores, self.trials.given
         if scores is None or given is None or not shows_each_box(config, scores):
-            return {config.method.name: self._result(self._fitted(config))}
+            return {config.method.name: self._result(self._each_split(config, self._evaluate))}
         results = {}
         for place, name in enumerate(scores.matchers):
             one = slice(place, place + 1)
@@ -58,12 +65,15 @@ class Study:
 
     def of_model(self, verifier: Verifier) -> MethodResult:
         """The result of a model that is fitted already."""
-        return self._result(iter([(verifier, Split("all", self.trials))]))
+        return self._result([self._evaluate(verifier, Split("all", self.trials), self.processes)])
 
     def eer_with(self, config: MethodConfig, people: int) -> float:
         """The EER of a method when it is trained on only so many people."""
-        tests = ((Scorer.of(verifier), split.test) for verifier, split in self._fitted(config, people))
-        return metrics.eer(*Classes.join(TrialScorer(scorer, test).distributions(test) for scorer, test in tests))
+
+        def classes(verifier: Verifier, split: Split, processes: Processes) -> Classes:
+            return TrialScorer(Scorer.of(verifier), split.test, processes).distributions(split.test)
+
+        return metrics.eer(*Classes.join(self._each_split(config, classes, people)))
 
     def quality_labels(self, configs: Sequence[MethodConfig]) -> Tensor | None:
         """Each row's quality as some method would label it from the raw scores of all the data; never fitted on."""
@@ -74,12 +84,15 @@ class Study:
         front_end = HeldOutFrontEnd(untrained(raw, self.trials, self.scores).front_end, self.trials)
         return labelling[0].quality_labels(front_end.training_data(cosine=False, seed=self.analyses.seed))
 
-    def _fitted(self, config: MethodConfig, people: int | None = None) -> Iterator[tuple[Verifier, Split]]:
-        """Each split that has trials to test, with the method as fitted for it."""
-        name, seed = config.method.name, self.analyses.seed
+    def _each_split(
+        self, config: MethodConfig, test: Callable[[Verifier, Split, Processes], T], people: int | None = None
+    ) -> list[T]:
+        """The ``test`` of each split that has trials for it, with the method as fitted for that split."""
+        name, seed, found = config.method.name, self.analyses.seed, {}
         count, splits = self.protocol.splits(self.trials, seed)
+        by_split, by_tile = (ALONE, self.processes) if count == 1 else (self.processes, ALONE)
         for number, split in progress(enumerate(splits), name, count):
-            if not len(split.test):
+            if not len(split.test) or number % by_split.count != by_split.rank:
                 continue
             if split.training is not None:
                 training = split.training if people is None else _with_fewer_people(split.training, people, seed)
@@ -89,10 +102,14 @@ class Study:
                 raise InputError(f"protocol=all fits nothing, so it cannot run {name}; use folds, or checkpoint=")
             else:
                 verifier = untrained(config, split.test, self.scores)
-            yield verifier.to(self.device), split
+            found[number] = test(verifier.to(self.device), split, by_tile)
+        everyone = ChainMap(*by_split.gather(found))
+        return [everyone[number] for number in sorted(everyone)]
 
-    def _result(self, fitted: Iterator[tuple[Verifier, Split]]) -> MethodResult:
-        splits = [evaluate_split(verifier, split, self.analyses) for verifier, split in fitted]
+    def _evaluate(self, verifier: Verifier, split: Split, processes: Processes) -> SplitResult:
+        return evaluate_split(verifier, split, self.analyses, processes)
+
+    def _result(self, splits: list[SplitResult]) -> MethodResult:
         if not splits:
             raise InputError("this protocol leaves no pair to test; add images, or choose another protocol")
         people = self.trials.people

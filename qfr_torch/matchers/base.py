@@ -20,6 +20,9 @@ class Matcher(nn.Module):
     whole_gallery: ClassVar[bool] = False
     """Whether a score depends on the rest of the gallery, which then cannot be read in pieces."""
 
+    multiplied: ClassVar[tuple[str, ...]] = ()
+    """The codes of which it takes ``Pairs.dot``. A large job on a GPU splits those once, for the tensor cores."""
+
     @property
     def learns(self) -> bool:
         """Whether it has a :meth:`fit`. The back end then learns only from its scores of other people."""

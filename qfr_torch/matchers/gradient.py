@@ -21,6 +21,7 @@ class RivalMatcher(Matcher):
     """A matcher that reads a template against its rivals: the other clients, or else the training people."""
 
     whole_gallery = True
+    multiplied = ("along", "length")
 
     def __init__(self) -> None:
         super().__init__()

@@ -14,6 +14,8 @@ _CLOSE = 1e-2
 class Cosine(Matcher):
     r"""The signed cosine, :math:`x^\top \mu / (\|x\| \|\mu\|)`."""
 
+    multiplied = ("unit",)
+
     def encode(self, probes: Tensor, shared: Codes) -> Codes:
         return {"unit": F.normalize(probes, eps=1e-30)}
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from qfr_torch.base.errors import InputError
@@ -103,9 +102,12 @@ class Calibration(nn.Module):
 
     def fold(self, vectors: Tensor, side: Side) -> Tensor:
         """``vectors`` (N, d) as (N, d + 1), whose inner products are calibrated."""
-        if side == "gallery":
-            return F.pad(vectors, (0, 1), value=1)
-        return torch.cat([vectors * self.scale, self.shift.expand(vectors.shape[0], 1)], 1)
+        folded = torch.cat([vectors, torch.ones_like(vectors[:, :1])], 1)
+        return (
+            folded
+            if side == "gallery"
+            else folded.mul_(torch.cat([self.scale.expand(vectors.shape[1]), self.shift[None]]))
+        )
 
     @property
     def lowest_fmr(self) -> float:

@@ -42,7 +42,10 @@ def roc(genuine: Any, impostor: Any) -> Roc:
 def eer(genuine: Any, impostor: Any) -> float:
     """The equal error rate: the mean of the FMR and the FNMR where they are closest."""
     if not isinstance(genuine, Distribution) and not isinstance(impostor, Distribution):
-        genuine, impostor = _bracket(as_array(genuine), as_array(impostor))
+        on_a_gpu = all(_is_on_a_gpu(side) for side in (genuine, impostor))
+        genuine, impostor = _bracket(
+            *(side.detach().flatten() if on_a_gpu else as_array(side) for side in (genuine, impostor))
+        )
     genuine, impostor = _classes(genuine, impostor)
     return float(sum(error_rates(genuine, impostor, _crossing(genuine, impostor))) / 2)
 
@@ -179,7 +182,11 @@ def _crossing(genuine: Distribution, impostor: Distribution) -> float:
     return min(candidates, key=lambda threshold: (abs(gap(threshold)), -threshold))
 
 
-def _bracket(genuine: np.ndarray, impostor: np.ndarray) -> tuple[Any, Any]:
+def _is_on_a_gpu(scores: Any) -> bool:
+    return not getattr(scores, "is_cpu", True) and str(scores.dtype) == "torch.float32"
+
+
+def _bracket(genuine: Any, impostor: Any) -> tuple[Any, Any]:
     """Scores with the same EER in which all that lie well away from its threshold are merely counted."""
     if len(genuine) + len(impostor) < 16 * _PILOT:
         return genuine, impostor
@@ -194,13 +201,15 @@ def _bracket(genuine: np.ndarray, impostor: np.ndarray) -> tuple[Any, Any]:
     gap = curve.fnmr - curve.fmr
     slack = 6 * math.sqrt(2 * np.maximum(curve.fmr, curve.fnmr).min() / _PILOT) + 8 / _PILOT
     first, last = np.searchsorted(gap, [-slack, slack])
-    dtype = np.result_type(genuine, impostor)
+    dtype = np.result_type(*(pilot.values for pilot in pilots))
     low, high = curve.thresholds[[max(first - 1, 0), min(last, len(gap) - 1)]].astype(dtype)
 
-    def narrow(scores: np.ndarray) -> Distribution:
-        not_under, over = scores >= low, scores >= high
-        inside = scores[not_under ^ over]
-        counts = [np.count_nonzero(scores < low), np.count_nonzero(over)]
+    def narrow(scores: Any) -> Distribution:
+        on_host = isinstance(scores, np.ndarray)
+        lower, upper = (low, high) if on_host else (float(low), float(high))
+        not_under, over = scores >= lower, scores >= upper
+        inside = as_array(scores[not_under ^ over])
+        counts = [np.count_nonzero(mask) if on_host else int(mask.sum()) for mask in (scores < lower, over)]
         return Distribution(np.r_[inside, np.array([-np.inf, high])], np.r_[np.ones(len(inside), int), counts])
 
     narrowed = narrow(genuine), narrow(impostor)

@@ -15,7 +15,7 @@ from qfr_torch.data.templates import first_appearance
 from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.unlabelled import FEWEST_PEOPLE, UnlabelledThresholds
 from qfr_torch.model.encoded import Encoded
-from qfr_torch.model.gallery import Gallery, entries_of
+from qfr_torch.model.gallery import Gallery, entries_at, entries_of
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import crossed_tiles
 from qfr_torch.numerics.familiarity import Familiarity
@@ -117,12 +117,7 @@ def _checked(scorer: Scorer, scores: Tensor, counted: Tensor, images: Encoded) -
 def _draw(side: Samples | Gallery, most: int) -> Samples | Gallery:
     """At most so many of its images, or of its templates."""
     count = len(entries_of(side))
-    if count <= most:
-        return side
-    rows = permutation(count, 0)[:most].sort().values.numpy()
-    if isinstance(side, Samples) and side.templates is not None:
-        return side[np.isin(first_appearance(side.templates)[1], rows)]
-    return side[rows]
+    return side if count <= most else entries_at(side, permutation(count, 0)[:most].sort().values.numpy())
 
 
 def _both_ways(scorer: Scorer, side: Samples | Gallery) -> tuple[Encoded, Encoded]:

@@ -9,13 +9,14 @@ import numpy as np
 from torch import Tensor
 
 from qfr_torch.base.errors import InputError
+from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.data.retake import Defect, having
 from qfr_torch.data.samples import Samples
 from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
 from qfr_torch.metrics.rates import require_rate, rounded_up
 from qfr_torch.model.cohort import CheckedCohort
 from qfr_torch.model.encoded import Encoded
-from qfr_torch.model.gallery import Gallery, entries_of
+from qfr_torch.model.gallery import Gallery, entries_of, share_of
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import row_by_row_tile
 from qfr_torch.numerics.blocks import spans
@@ -171,11 +172,16 @@ class DecisionRule:
 
 
 @inference
-def assess(scorer: Scorer, side: Samples | Gallery) -> Encoded:
-    """The failures, trust and descriptions of ``side``, without the codes, which may be larger than memory."""
+def assess(scorer: Scorer, side: Samples | Gallery, processes: Processes = ALONE) -> Encoded:
+    """The failures, trust and descriptions of ``side`` on the CPU, without the codes, which may be larger than
+    memory."""
     if isinstance(side, Gallery):
-        pieces = iter([side.encoded])
-    else:
-        parts = [side] if side.templates is not None else [side[rows] for rows in spans(len(side), _PIECE)]
-        pieces = (scorer.encode(part, "probe", warn=False) for part in parts)
-    return Encoded.join([Encoded({}, each.failed, each.trust, each.description) for each in pieces])
+        return _without_codes(side.encoded)
+    own, _ = share_of(side, processes)
+    parts = [own] if own.templates is not None and len(own) else [own[rows] for rows in spans(len(own), _PIECE)]
+    found = [_without_codes(scorer.encode(part, "probe", warn=False)) for part in parts]
+    return Encoded.join([each for share in processes.gather(found) for each in share])
+
+
+def _without_codes(encoded: Encoded) -> Encoded:
+    return Encoded({}, encoded.failed, encoded.trust, encoded.description).map(Tensor.cpu)

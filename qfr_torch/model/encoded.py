@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from qfr_torch.numerics.blocks import allocate, take_rows
+from qfr_torch.numerics.blocks import allocate, take_rows, to_host
 from qfr_torch.numerics.codes import Codes, Pairs, take
+from qfr_torch.numerics.product import LARGEST_UNSCALED
+
+
+class Outline(NamedTuple):
+    """Whether some images may hold ``failures``, and whether their vectors are ``small`` enough to split unscaled."""
+
+    failures: bool
+    small: bool
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Encoded:
             trust is NaN where there is no telling.
         embeddings: (N, d) after any projection, if a matcher will need them.
         threshold_images: (N, H, d) the images that set each template's client threshold; NaN where it has none.
+        outline: What the host knows of them, if it has looked.
     """
 
     codes: Codes
@@ -32,12 +42,13 @@ class Encoded:
     description: Tensor | None = None
     embeddings: Tensor | None = None
     threshold_images: Tensor | None = None
+    outline: Outline | None = None
 
     def __len__(self) -> int:
         return len(self.failed)
 
     def __getitem__(self, rows: slice | Tensor) -> Encoded:
-        return self.map(lambda values: take_rows(values, rows))
+        return replace(self.map(lambda values: take_rows(values, rows)), outline=self.outline)
 
     def map(self, change: Callable[..., Tensor], *others: Encoded) -> Encoded:
         """Calls ``change`` on each tensor, together with the same tensor of any ``others``."""
@@ -57,7 +68,17 @@ class Encoded:
 
     def to(self, like: Tensor) -> Encoded:
         """The same on the device of ``like``, with its numbers in that type."""
-        return self.map(lambda values: values.to(like if values.is_floating_point() else like.device))
+        moved = self.map(lambda values: values.to(like if values.is_floating_point() else like.device))
+        return replace(moved, outline=self.outline)
+
+    def outlined(self, *more: Tensor) -> tuple[Encoded, list[np.ndarray]]:
+        """The same with an ``outline``, and ``more`` small tensors on the host, all for one wait."""
+        vectors = self.codes.get("vector", self.trust[:0])
+        peak = (
+            torch.linalg.vector_norm(vectors, torch.inf) if vectors.numel() and not vectors.is_cpu else torch.zeros(())
+        )
+        failures, largest, *fetched = to_host(self.failed.any(), peak, *more)
+        return replace(self, outline=Outline(bool(failures), bool(largest <= LARGEST_UNSCALED))), fetched
 
     @staticmethod
     def join(parts: Sequence[Encoded]) -> Encoded:
@@ -66,11 +87,11 @@ class Encoded:
 
     @staticmethod
     def collect(parts: Iterable[Encoded], count: int) -> Encoded:
-        """A copy of ``parts``, which have ``count`` rows in all, made without ever holding more than one of them."""
+        """``parts``, which have ``count`` rows in all, joined without ever holding more than one of them."""
         whole, start = None, 0
         for part in parts:
             if len(part) == count:
-                return part.map(Tensor.clone)
+                return part
             if whole is None:
                 whole = part.map(lambda values: allocate((count, *values.shape[1:]), values))
             whole[start : start + len(part)].map(Tensor.copy_, part)
@@ -87,14 +108,12 @@ class Prepared:
         backend, matchers: Each stage's codes.
         failed: (N,) mask of the failures to acquire; ``None`` if there is none, which spares each tile a pass.
         thresholds: For each matcher, each gallery entry's client threshold (N,), if the method has those.
-        rounded: The vectors in low precision, if a search is to screen them.
     """
 
     backend: Codes
     matchers: list[Codes]
     failed: Tensor | None
     thresholds: list[Tensor] = field(default_factory=list)
-    rounded: Tensor | None = None
 
     def __getitem__(self, rows: slice | Tensor) -> Prepared:
         return Prepared(
@@ -102,8 +121,6 @@ class Prepared:
             [take(codes, rows) for codes in self.matchers],
             None if self.failed is None else take_rows(self.failed, rows),
             [take_rows(thresholds, rows) for thresholds in self.thresholds],
-            # Only whole tiles are screened, so listed rows need not carry it.
-            self.rounded[rows] if self.rounded is not None and isinstance(rows, slice) else None,
         )
 
     @property
@@ -115,10 +132,12 @@ class Prepared:
 
 
 class PreparedGallery(NamedTuple):
-    """A gallery's ``entries``, and each matcher's codes that are ``shared`` by all of them."""
+    """A gallery's ``entries``, and each matcher's codes that are ``shared`` by all of them; maybe ``split`` for a
+    GPU."""
 
     entries: Prepared
     shared: list[Codes]
+    split: bool = False
 
 
 @dataclass(frozen=True)

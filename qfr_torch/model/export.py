@@ -42,7 +42,7 @@ class VectorEncoder(nn.Module):
     def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
         """Takes a tensor for each of ``columns``. A NaN, infinite or zero embedding gives NaN."""
         named = dict(zip(self.columns, values, strict=True))
-        columns = Columns(~(named["embeddings"].norm(dim=1).log().abs() < torch.inf), **named)
+        columns = Columns(torch.zeros_like(named["embeddings"][:, 0], dtype=torch.bool), **named)
         return tuple(padded_vectors(self.scorer.encode_columns(columns, side)) for side in SIDES)
 
 

@@ -20,12 +20,12 @@ from qfr_torch.matchers.client_thresholds import ClientThresholds
 from qfr_torch.model.encoded import Encoded, Tile
 from qfr_torch.model.method import Method
 from qfr_torch.model.signature import Signature
-from qfr_torch.numerics.blocks import spans
+from qfr_torch.numerics.blocks import spans, to_host
 from qfr_torch.numerics.codes import Codes, take
 from qfr_torch.numerics.state import Stored
 
-_IMAGES_AT_ONCE = 2048
-"""On a CPU, where a batch then stays in cache. A GPU takes 32 times as many."""
+_IMAGES_AT_ONCE = 4096
+"""On a CPU, where a batch then stays in cache. A GPU takes 64 times as many."""
 
 
 class BackendInput(NamedTuple):
@@ -85,8 +85,9 @@ class FrontEnd(nn.Module):
 
     def read(self, samples: Samples, pooled: bool = False) -> Columns:
         """The columns that the model reads, for each image or ``pooled`` by template."""
-        self.signature.check(samples)
-        columns = self.signature.read(samples, slice(0, len(samples)), self.like)
+        self.signature.require_embedder(samples)
+        self.signature.judge(*to_host(*self.signature.evidence(samples)))
+        columns = self.signature.read(samples, slice(0, len(samples)), self.like).screened()
         return (
             columns.pooled(Templates.of(samples, columns.failed))
             if pooled and samples.templates is not None
@@ -94,9 +95,9 @@ class FrontEnd(nn.Module):
         )
 
     def batches(self, samples: Samples) -> Iterator[Columns]:
-        """:meth:`read` for as many images at a time as suit the device."""
-        self.signature.check(samples)
-        for rows in spans(len(samples), _IMAGES_AT_ONCE * (1 if self.like.is_cpu else 32)):
+        """The columns of as many images at a time as suit the device, neither judged nor screened."""
+        self.signature.require_embedder(samples)
+        for rows in spans(len(samples), _IMAGES_AT_ONCE * (1 if self.like.is_cpu else 64)):
             yield self.signature.read(samples, rows, self.like)
 
     def project(self, columns: Columns) -> Columns:
@@ -119,12 +120,17 @@ class FrontEnd(nn.Module):
 
     # Pairs
 
-    def prepare(self, gallery: Encoded, clients: bool, subjects: np.ndarray | None) -> list[MatcherCodes]:
-        """What each matcher makes of an encoded gallery. ``clients`` says that its entries are different people."""
+    def prepare(
+        self, gallery: Encoded, clients: bool, subjects: np.ndarray | None, failed: Tensor | None
+    ) -> list[MatcherCodes]:
+        """What each matcher makes of an encoded gallery. ``clients`` says that its entries are different people.
+
+        ``failed`` is ``None`` if none has.
+        """
         embeddings, usable, found = gallery.embeddings, ~gallery.failed, []
         assert embeddings is not None
         for matcher in self.matchers:
-            if usable.all() or not usable.any():
+            if failed is None or usable.all() or not usable.any():
                 entries, shared = matcher.prepare(embeddings, clients)
             else:
                 # A failure is nobody's rival. It borrows a neighbour's codes, and its scores are masked later.

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.base.files import PathLike
+from qfr_torch.base.processes import Processes
 from qfr_torch.data.samples import Samples
-from qfr_torch.data.templates import template_rows
+from qfr_torch.data.templates import first_appearance, template_rows
 from qfr_torch.model import storage
 from qfr_torch.model.encoded import Encoded, PreparedGallery
 
@@ -27,6 +29,7 @@ class Gallery:
         model: The identity of the model that encoded it, which no other model accepts.
         retake: (G,) as in the samples, if they were single photos.
         prepared: The entries as they were last made ready to compare, for each device and type.
+        rounded: Likewise, their vectors in half precision.
     """
 
     encoded: Encoded
@@ -35,9 +38,13 @@ class Gallery:
     model: str = ""
     retake: np.ndarray | None = None
     prepared: dict[object, PreparedGallery] = field(default_factory=dict, repr=False)
+    rounded: dict[object, list[torch.Tensor]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"prepared": {}, "rounded": {}}
 
     def __repr__(self) -> str:
         return f"Gallery({len(self):,} entries)"
@@ -112,6 +119,26 @@ class Gallery:
             return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"], retake)
 
 
+AnySide = TypeVar("AnySide", Samples, Gallery, Samples | Gallery)
+
+
 def entries_of(side: Samples | Gallery) -> Samples | Gallery:
     """One row, with its name and any subject, for each thing that is scored: each template, or else each image."""
     return template_rows(side) if isinstance(side, Samples) else side
+
+
+def entries_at(side: AnySide, places: np.ndarray) -> AnySide:
+    """The entries of ``side`` at the ascending ``places``; for templates, all their images."""
+    if isinstance(side, Samples) and side.templates is not None:
+        return side[np.isin(first_appearance(side.templates)[1], places)]
+    return side[places]
+
+
+def share_of(side: AnySide, processes: Processes) -> tuple[AnySide, int]:
+    """This process's entries of ``side``, and the place of the first."""
+    if processes.count == 1:
+        return side, 0
+    rows = processes.share(len(entries_of(side)))
+    if isinstance(side, Samples) and side.templates is None:
+        return side[rows], rows.start  # A slice of a mapped file reads nothing.
+    return entries_at(side, np.arange(rows.start, rows.stop)), rows.start

@@ -47,6 +47,10 @@ def _model_1_to_2(old: Content) -> Content:
     tensors |= _unguarded_features(old["state"]["features.standardiser.centre"])
     if method["backend"]["name"] == "bilinear":
         tensors["backend.encoder.assessor.familiarity.width"] = old["state"]["backend.reliance"].new_tensor(1.2)
+        own = "backend.encoder.projection."
+        weight, nuisance, offset = (tensors.pop(own + name) for name in ("weight", "nuisance", "offset"))
+        tensors[own + "weight"] = torch.cat([weight, -nuisance, -offset[:, None]], 1) if len(weight) else weight
+        tensors[own + "subspace.basis"] = old["state"]["backend.reliance"].new_empty(0)
     return old | {
         "method": method
         | {

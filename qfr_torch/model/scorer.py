@@ -1,7 +1,9 @@
 """The three steps from samples to a tile of scores: encode each image, prepare each side, and compare."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol, TypeGuard, cast
 
 import numpy as np
@@ -16,14 +18,15 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.data.templates import Templates, template_rows
 from qfr_torch.matchers.client_thresholds import hold_out
 from qfr_torch.metrics.calibration import Calibration
-from qfr_torch.model.encoded import Encoded, Prepared, PreparedGallery, Tile
+from qfr_torch.model.encoded import Encoded, Outline, Prepared, PreparedGallery, Tile
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.gallery import Gallery
-from qfr_torch.numerics.codes import Codes, Side
-from qfr_torch.numerics.screening import can_screen, round_vectors
+from qfr_torch.numerics.blocks import apart_from
+from qfr_torch.numerics.codes import Codes, Side, with_splits
+from qfr_torch.numerics.product import WORTH_SPLITTING, has_tensor_cores
 
-_WORTH_SCREENING = 2**14
-"""In a smaller gallery, rounding the vectors costs more than screening saves."""
+_FEWEST_TO_SPLIT = 64
+"""With fewer probes a product only waits for memory, of which a split gallery takes more."""
 _FEWEST_CLIENTS = 10
 """Fewer rivals give a gradient that strangers lie along too, and many times the false matches."""
 
@@ -41,11 +44,15 @@ class Scorer:
     """Runs any front end, back end and calibration together. It keeps no state, and checks no gallery's model.
 
     A verifier scores through one. Training makes its own, of stages that have each left some people out.
+
+    Attributes:
+        encoder: A compiled :meth:`encode_columns`, to use in its place.
     """
 
     front_end: FrontEnd
     backend: Backend
     calibration: Calibration = field(default_factory=Calibration)
+    encoder: Callable[["Scorer", Columns, Side], Encoded] | None = None
 
     @staticmethod
     def of(verifier: HasStages) -> "Scorer":
@@ -56,11 +63,6 @@ class Scorer:
     def like(self) -> Tensor:
         """A tensor of the model's device and type."""
         return self.front_end.like
-
-    @property
-    def screens(self) -> bool:
-        """Whether a search can rule pairs out in low precision."""
-        return self.backend.inner_product and can_screen(self.like)
 
     def can_divide(self, gallery: Samples | Gallery) -> TypeGuard[Samples]:
         """Whether ``gallery`` is samples that may be encoded a few rows at a time."""
@@ -73,18 +75,25 @@ class Scorer:
         require_kind(f"the {side} side", samples, Samples)
         if not len(samples):
             raise InputError(f"there are no samples on the {side} side")
+        signature = self.front_end.signature
         if samples.templates is None:
-            batches = (self.encode_columns(columns, side) for columns in self.front_end.batches(samples))
+            encode = self.encoder or Scorer.encode_columns
+            batches = (encode(self, columns, side) for columns in self.front_end.batches(samples))
             encoded = Encoded.collect(batches, len(samples))
+            if samples.embeddings is not None and self.like.is_cpu:
+                encoded = encoded.map(partial(apart_from, samples.embeddings))
+            encoded, evidence = encoded.outlined(*signature.evidence(samples))
+            signature.judge(*evidence)
         else:
-            encoded = self._encode_templates(samples, side)
-        if warn and encoded.failed.any():
+            encoded, _ = self._encode_templates(samples, side).outlined()
+        if warn and encoded.outline and encoded.outline.failures:
             names = template_rows(samples).names[encoded.failed.cpu().numpy()]
             warnings.warn(f"no face, or a NaN, infinite or zero embedding, so no score for {some(names)}", stacklevel=1)
         return encoded
 
     def encode_columns(self, columns: Columns, side: Side) -> Encoded:
         """N images, as a pure function of their columns."""
+        columns = columns.screened()
         (embeddings, features), of_features = self.front_end.assess(columns)
         codes, of_embeddings = self.backend.encode_and_assess(embeddings, features, side)
         trust, description = _together(of_features, of_embeddings)
@@ -132,43 +141,57 @@ class Scorer:
 
     # Preparing
 
-    def prepare_gallery(self, gallery: Gallery, clients: bool | None = None, screened: bool = False) -> PreparedGallery:
+    def prepare_gallery(self, gallery: Gallery, clients: bool | None = None, probes: int = 0) -> PreparedGallery:
         """``gallery`` on the model's device and ready to compare, which it remembers.
 
         Args:
             clients: Whether the entries are each other's rivals. By default they are if ten or more, and all different.
-            screened: Whether to add what a search screens by, if that is worth it.
+            probes: How many will meet every entry. Enough of them repay splitting it for a GPU's tensor cores.
         """
         key = clients, self.like.device, self.like.dtype
         if key not in gallery.prepared:
             gallery.prepared[key] = self._prepare(gallery, clients)
-        entries, shared = prepared = gallery.prepared[key]
-        if screened and entries.rounded is None and len(gallery) >= _WORTH_SCREENING and self.screens:
-            entries = replace(entries, rounded=round_vectors(entries.backend["vector"], probes=False))
-            gallery.prepared[key] = prepared = PreparedGallery(entries, shared)
-        return prepared
+        prepared = gallery.prepared[key]
+        if (
+            probes < _FEWEST_TO_SPLIT
+            or probes * len(gallery) * prepared.entries.width < WORTH_SPLITTING
+            or not has_tensor_cores(self.like)
+        ):
+            return prepared
+        if (*key, "split") not in gallery.prepared:
+            entries = self._split(prepared.entries, _outline(gallery.encoded.to(self.like)), "gallery")
+            gallery.prepared[*key, "split"] = PreparedGallery(entries, prepared.shared, split=True)
+        return gallery.prepared[*key, "split"]
 
     def prepare_probes(self, probes: Encoded, gallery: PreparedGallery) -> Prepared:
         """``probes``, ready to compare with ``gallery``."""
-        matchers = []
+        matchers, outline = [], _outline(probes)
         if probes.embeddings is not None:
             pairs = zip(self.front_end.matchers, gallery.shared, strict=True)
             matchers = [matcher.encode(probes.embeddings, shared) for matcher, shared in pairs]
-        return Prepared(probes.codes, matchers, probes.failed if probes.failed.any() else None)
+        prepared = Prepared(probes.codes, matchers, probes.failed if outline.failures else None)
+        return self._split(prepared, outline, "probe") if gallery.split else prepared
 
     def _prepare(self, gallery: Gallery, clients: bool | None) -> PreparedGallery:
-        like, found = self.like, []
-        encoded = gallery.encoded.to(like)
+        encoded, found = gallery.encoded.to(self.like), []
+        failed = encoded.failed if _outline(encoded).failures else None
         if encoded.embeddings is not None:
             if clients is None:
                 clients = (
                     self.front_end.whole_gallery and len(np.unique(gallery.people)) == len(gallery) >= _FEWEST_CLIENTS
                 )
-            found = self.front_end.prepare(encoded, clients, gallery.subjects)
-        failed = encoded.failed if encoded.failed.any() else None
+            found = self.front_end.prepare(encoded, clients, gallery.subjects, failed)
         thresholds = [each.thresholds for each in found if each.thresholds is not None]
         entries = Prepared(encoded.codes, [each.entries for each in found], failed, thresholds)
         return PreparedGallery(entries, [each.shared for each in found])
+
+    def _split(self, prepared: Prepared, outline: Outline, side: Side) -> Prepared:
+        matchers = zip(prepared.matchers, self.front_end.matchers, strict=False)
+        return replace(
+            prepared,
+            backend=with_splits(prepared.backend, ["vector"], side, outline.small),
+            matchers=[with_splits(codes, matcher.multiplied, side) for codes, matcher in matchers],
+        )
 
     # Comparing
 
@@ -178,12 +201,12 @@ class Scorer:
         ``given`` are any black boxes' scores (K, ...) of the whole job.
         """
         if self.backend.inner_product:
-            scores = self.backend.compare([], tile.pairs())
+            scores = tile.pairs().dot("vector", out)
         else:
             scores = self.backend.compare(self.front_end.match(tile, given), tile.pairs())
         if self.backend.calibrated and not self.backend.inner_product:
             scores = self.calibration(scores.to(self.like), out)
-        elif out is not None:
+        elif out is not None and scores is not out:
             scores = out.copy_(scores)
         if (failed := tile.probes.failed) is not None:
             scores = torch.where(
@@ -192,6 +215,10 @@ class Scorer:
         if (failed := tile.gallery.failed) is not None:
             scores = torch.where(failed, scores.new_full((), torch.nan), scores, out=out)
         return scores
+
+
+def _outline(encoded: Encoded) -> Outline:
+    return encoded.outline or cast(Outline, encoded.outlined()[0].outline)
 
 
 def _together(of_features: Assessment, of_embeddings: Assessment | None) -> Assessment:

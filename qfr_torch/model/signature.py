@@ -106,34 +106,30 @@ class Signature:
         columns = {name: like.new_ones(count, *shape) for name, shape in self.shapes.items()}
         return Columns(like.new_zeros(count, dtype=torch.bool), **columns)
 
-    def check(self, samples: Samples) -> None:
-        """Refuses samples from another embedder, or in a unit or on a scale that no photo of the training kind has."""
+    def require_embedder(self, samples: Samples) -> None:
+        """Refuses samples from another embedder."""
         if self.embedder and samples.embedder and samples.embedder != self.embedder:
             Provenance.of(samples.embedder).require_like(Provenance.of(self.embedder))
-        rows = slice(None, None, -(-len(samples) // _CHECKED_ROWS) or 1)
+
+    def evidence(self, samples: Samples) -> tuple[Tensor, Tensor]:
+        """The norms and the features of a few of ``samples``, where those lie, for :meth:`judge`."""
+        rows, nothing = slice(None, None, -(-len(samples) // _CHECKED_ROWS) or 1), torch.empty(0)
+        norms = nothing if self.norms is None else self._conform(samples, "embeddings", rows).float().norm(dim=1)
+        return norms, nothing if self.scales is None else self._conform(samples, "features", rows)
+
+    def judge(self, norms: np.ndarray, features: np.ndarray) -> None:
+        """Refuses :meth:`evidence` of a scale or a unit that no photo of the training kind has."""
         if self.norms is not None:
-            norms = self._conform(samples, "embeddings", rows).float().norm(dim=1).cpu().numpy()
             _check_norms(norms[(norms > 0) & (norms < np.inf)], *self.norms)
         if self.scales is not None:
-            check_units(
-                self._conform(samples, "features", rows).double().cpu().numpy(), self.measures, *np.array(self.scales)
-            )
+            check_units(features, self.measures, *np.array(self.scales))
 
     def read(self, samples: Samples, rows: slice, like: Tensor) -> Columns:
-        """The ``rows`` of the columns that the model reads, on the device and in the type of ``like``.
-
-        A failed row's embedding is replaced by a harmless one, so that it cannot spoil any other row.
-        """
+        """The ``rows`` of the columns that the model reads, on the device and in the type of ``like``."""
         columns = {name: self._conform(samples, name, rows).to(like) for name in self.shapes}
         if samples.failures is None:
-            failed = like.new_zeros(rows.stop - rows.start, dtype=torch.bool)
-        else:
-            failed = torch.from_numpy(samples.failures[rows] != "").to(like.device)
-        if "embeddings" in columns:
-            failed |= ~columns["embeddings"].norm(dim=1).log().isfinite()
-            if failed.any():
-                columns["embeddings"] = columns["embeddings"].masked_fill(failed[:, None], 1)
-        return Columns(failed, **columns)
+            return Columns(like.new_zeros(rows.stop - rows.start, dtype=torch.bool), **columns)
+        return Columns(torch.from_numpy(samples.failures[rows] != "").to(like.device), **columns)
 
     def _conform(self, samples: Samples, name: str, rows: slice) -> Tensor:
         values = _column(samples, name)[rows]
@@ -156,7 +152,7 @@ class Signature:
 def _check_norms(norms: np.ndarray, low: float, high: float) -> None:
     if not len(norms):
         return
-    units = int(is_unit_length(norms).sum())
+    units = np.count_nonzero(is_unit_length(norms))
     if is_unit_length(low) and is_unit_length(high):
         if units < len(norms):
             raise InputError("the model was trained on unit-length embeddings, but these are not; normalise them too")
@@ -166,7 +162,7 @@ def _check_norms(norms: np.ndarray, low: float, high: float) -> None:
             "give them as the matcher made them, or train on normalised ones"
         )
     # The poorest photos of the research data have a sixth of the best ones' norm, and none has more than the best.
-    elif np.mean((norms < min(low / 2, high / 10)) | (norms > 2.5 * high)) > 0.5:
+    elif 2 * np.count_nonzero((norms < min(low / 2, high / 10)) | (norms > 2.5 * high)) > len(norms):
         raise InputError(
             f"the embeddings have norms of about {np.median(norms):.3g}, and the model was trained on norms from "
             f"{low:.3g} to {high:.3g}; give them on the scale that they had there"

@@ -1,12 +1,14 @@
 """The one loop over pairs, which scoring, search and evaluation all use. Memory does not grow with the pairs."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from functools import cache
+from itertools import count, groupby
 
 import torch
 from torch import Tensor
 
 from qfr_torch.base.errors import InputError
+from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.base.progress import progress
 from qfr_torch.data.samples import Samples
 from qfr_torch.model.encoded import Encoded, Tile
@@ -15,11 +17,21 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.numerics.blocks import allocate, spans
 
 _PIECE = 2**15
-"""So many images of a gallery that is not enrolled are encoded at a time."""
+"""So many images of a gallery that is not enrolled are encoded at a time, and 32 times as many on a GPU."""
 _BLOCK_WIDTH = 2**15
 """A row of so many scores is long enough to write to a file in one call."""
 _PAIRS_AT_ONCE = 2**11
 """The fewest in a tile of a list. Narrow codes allow more, up to 2²⁰ numbers a side."""
+
+
+def enrolled_pieces(scorer: Scorer, gallery: Samples | Gallery) -> Iterator[tuple[int, Gallery]]:
+    """``gallery`` in pieces, each with its first row. Samples may so be larger than memory."""
+    size = _PIECE if scorer.like.is_cpu else _PIECE * 32
+    if not scorer.can_divide(gallery) or len(gallery) <= size:
+        yield 0, scorer.enrol(gallery)
+        return
+    for rows in progress(spans(len(gallery), size), "scoring"):
+        yield rows.start, scorer.enrol(gallery[rows])
 
 
 def crossed_tiles(
@@ -29,29 +41,29 @@ def crossed_tiles(
     *,
     clients: bool | None = None,
     triangle: bool = False,
-    screened: bool = False,
-    tall: bool = False,
+    dense: bool = False,
+    processes: Processes = ALONE,
 ) -> Iterator[Tile]:
-    """Every probe against every entry. Samples are encoded a piece at a time, so they may be larger than memory.
+    """Every probe against every entry.
 
     Args:
-        clients, screened: As in :meth:`Scorer.prepare_gallery`.
+        clients: As in :meth:`Scorer.prepare_gallery`.
         triangle: Whether to give only the tiles that reach the diagonal or lie above it.
-        tall: Such tiles multiply fastest, while wider ones suit a search, a triangle and a file.
+        dense: Whether the scores go straight into one result.
+        processes: Those that take the tiles in turn.
     """
-    height, width = tile_shape(len(probes), scorer.like, tall)
-    pieces = (
-        spans(len(gallery), max(_PIECE, width)) if scorer.can_divide(gallery) and len(gallery) else [slice(0, None)]
-    )
-    stripes = [(piece, rows) for piece in pieces for rows in spans(len(probes), height)]
-    for piece, rows in progress(stripes, "scoring") if len(stripes) > 1 else stripes:
-        if rows.start == 0:
-            enrolled = scorer.enrol(gallery[piece] if isinstance(gallery, Samples) and len(pieces) > 1 else gallery)
-            prepared = scorer.prepare_gallery(enrolled, clients, screened)
-        stripe = scorer.prepare_probes(probes[rows], prepared)
-        for span in spans(len(enrolled), width, rows.start if triangle else 0):
-            columns = slice(piece.start + span.start, piece.start + span.stop)
-            yield Tile(rows, columns, stripe, prepared.entries[span], crossed=True, job=len(probes) * len(gallery))
+    height, width = tile_shape(len(probes), scorer.like, dense)
+    if dense and scorer.backend.inner_product and not scorer.like.is_cpu:
+        height, width = len(probes), len(gallery)  # A product that is written in place needs no room of its own.
+    turns, job = count(), len(probes) * len(gallery)
+    for start, enrolled in enrolled_pieces(scorer, gallery):
+        prepared, stripes = scorer.prepare_gallery(enrolled, clients, len(probes)), spans(len(probes), height)
+        for rows in progress(stripes, "scoring") if len(stripes) > 1 else stripes:
+            stripe = scorer.prepare_probes(probes[rows], prepared)
+            for span in spans(len(enrolled), width, rows.start if triangle else 0):
+                if next(turns) % processes.count == processes.rank:
+                    columns = slice(start + span.start, start + span.stop)
+                    yield Tile(rows, columns, stripe, prepared.entries[span], crossed=True, job=job)
 
 
 def listed_tiles(
@@ -98,8 +110,22 @@ def score_list(scorer: Scorer, tiles: Iterable[Tile], given: Tensor | None = Non
 
 
 def tile_shape(probes: int, like: Tensor, tall: bool) -> tuple[int, int]:
-    """The most probes and entries in a tile, to suit the cache of a CPU or the free memory of a GPU."""
-    # A sixteenth of a GPU's free memory leaves room for the temporaries of an eager back end.
-    area = 2**21 if like.is_cpu else min(2**28, torch.cuda.mem_get_info(like.device)[0] // 64)
+    """The most probes and entries in a tile, to suit the cache of a CPU or the memory of a GPU.
+
+    ``tall`` tiles multiply fastest, while wider ones suit a search, a triangle and a file.
+    """
+    area = 2**21 if like.is_cpu else min(2**28, _memory(like.device) // 128)
     height = min(probes, 2 ** (area.bit_length() // 2 + tall))
-    return height, min(area // height // 32 * 32, 2**18)
+    return height, min(area // height // 32 * 32, 2**20)
+
+
+def screened_area(like: Tensor) -> int:
+    """The most pairs that a search screens at a time."""
+    return 2**25 if like.is_cpu else min(2**30, _memory(like.device) // 32)
+
+
+@cache
+def _memory(device: torch.device) -> int:
+    """The bytes of a GPU. A tile takes a thirty-second of them, which leaves room for an eager back end's
+    temporaries."""
+    return torch.cuda.get_device_properties(device).total_memory

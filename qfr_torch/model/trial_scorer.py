@@ -1,12 +1,14 @@
 """Scoring trials, and counting the scores tile by tile."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.data.pairs import PairList
 from qfr_torch.data.trials import Trials
 from qfr_torch.metrics.distribution import Classes, Distribution
@@ -16,7 +18,7 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import crossed_tiles, listed_tiles, score_list
 
 MOST_KEPT = 2**26
-"""Up to so many pairs every score is kept. Beyond it the impostor scores are counted into bins."""
+"""Up to so many pairs every score is kept, or an eighth as many on a GPU. Beyond that, impostor scores go into bins."""
 
 
 class Block(NamedTuple):
@@ -32,15 +34,21 @@ class Block(NamedTuple):
 
 
 class TrialScorer:
-    """Encodes the images of some trials once, and then scores those trials or any part of them."""
+    """Encodes the images of some trials once, and then scores those trials or any part of them.
+
+    Several ``processes`` each take some of the :meth:`blocks`.
+    """
 
     @torch.no_grad()
-    def __init__(self, scorer: Scorer, trials: Trials) -> None:
-        self.scorer, self.clients = scorer, trials.clients
+    def __init__(self, scorer: Scorer, trials: Trials, processes: Processes = ALONE) -> None:
+        self.scorer, self.clients, self.processes = scorer, trials.clients, processes
         probes, gallery = trials.mask(trials.probes), trials.mask(trials.gallery)
         self._probe_place, self._gallery_place = probes.cumsum(0) - 1, gallery.cumsum(0) - 1
-        self._probes = scorer.encode(trials.images_of(probes), "probe", warn=False)
         self._gallery = scorer.enrol(trials.images_of(gallery), warn=False)
+        if scorer.backend.sides_agree and torch.equal(probes, gallery):
+            self._probes = scorer.as_probes(self._gallery.encoded)
+        else:
+            self._probes = scorer.encode(trials.images_of(probes), "probe", warn=False)
 
     @torch.no_grad()
     def scores(self, pairs: PairList) -> Tensor:
@@ -66,7 +74,7 @@ class TrialScorer:
         probes, gallery = trials.probes.to(device), trials.gallery.to(device)
         if trials.layout == "list":
             labels = trials.pairs.genuine.to(device)
-            for tile in self._listed_tiles(trials.pairs):
+            for tile in islice(self._listed_tiles(trials.pairs), self.processes.rank, None, self.processes.count):
                 scores = self.scorer.compare(tile, trials.given)
                 yield Block(probes[tile.rows], gallery[tile.rows], scores, labels[tile.rows])
             return
@@ -85,7 +93,8 @@ class TrialScorer:
 
     def distributions(self, trials: Trials) -> Classes:
         """The genuine and the impostor scores of ``trials``, in memory that does not grow with the impostor pairs."""
-        histogram = self._histogram(trials) if len(trials) > MOST_KEPT and trials.given is None else None
+        most = MOST_KEPT if self.scorer.like.is_cpu else MOST_KEPT // 8
+        histogram = self._histogram(trials) if len(trials) > most and trials.given is None else None
         genuine, impostor = [np.empty(0, np.float32)], [np.empty(0, np.float32)]
         for block in self.blocks(trials):
             scores = block.scores
@@ -98,7 +107,7 @@ class TrialScorer:
             else:
                 histogram.add(scores)
         kept = Distribution(np.concatenate(impostor)) if histogram is None else histogram.distribution()
-        return Classes(Distribution(np.concatenate(genuine)), kept)
+        return Classes.join(self.processes.gather(Classes(Distribution(np.concatenate(genuine)), kept)))
 
     def _listed_tiles(self, pairs: PairList) -> Iterator[Tile]:
         first, second = self._probe_place[pairs.probes], self._gallery_place[pairs.gallery]
@@ -108,10 +117,18 @@ class TrialScorer:
         first, second = self._probe_place[trials.probes], self._gallery_place[trials.gallery]
         probes = self._probes if len(first) == len(self._probes) else self._probes[first]
         gallery = self._gallery if len(second) == len(self._gallery) else self._gallery[second.numpy()]
-        return crossed_tiles(self.scorer, probes, gallery, clients=self.clients, triangle=trials.layout == "triangle")
+        return crossed_tiles(
+            self.scorer,
+            probes,
+            gallery,
+            clients=self.clients,
+            triangle=trials.layout == "triangle",
+            processes=self.processes,
+        )
 
     def _histogram(self, trials: Trials) -> Histogram:
         """Bins over the range of a sample of the scores, and a quarter of it beyond each end."""
-        pilot = self.scores(trials.sample(10_000, 10_000))
+        pilot = self.scores(drawn := trials.sample(10_000, 10_000))
         low, high = pilot.nanquantile(pilot.new_tensor([0.0, 0.99])).tolist()
-        return Histogram(low - (high - low) / 4, high + (high - low) / 4, self.scorer.like.device)
+        tail = float(pilot[~drawn.genuine].nanquantile(0.999))
+        return Histogram(low - (high - low) / 4, high + (high - low) / 4, tail, self.scorer.like.device)

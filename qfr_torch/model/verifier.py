@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from qfr_torch.backends.findings import Inference
 from qfr_torch.backends.raw import MatcherScore
 from qfr_torch.base.errors import InputError, require_kind
 from qfr_torch.base.files import PathLike
+from qfr_torch.data.columns import Columns
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.metrics.calibration import Calibration
@@ -28,13 +30,19 @@ from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.gallery import Gallery, entries_of
 from qfr_torch.model.method import Method
 from qfr_torch.model.scorer import Scorer
-from qfr_torch.model.search import best_candidates, best_matches
+from qfr_torch.model.search import best_candidates, best_matches, rounded_gallery, screening_for
 from qfr_torch.model.signature import Signature
 from qfr_torch.model.tiling import crossed_tiles, listed_tiles, row_by_row_tile, score_blocks, score_list
-from qfr_torch.numerics.blocks import allocate
+from qfr_torch.numerics.blocks import allocate, to_host
 from qfr_torch.numerics.codes import Side
+from qfr_torch.numerics.kernel import Compiled
 from qfr_torch.numerics.precision import inference
 from qfr_torch.numerics.state import restore, stored_tensors
+
+_FUSED_ENCODER, _CALLS_ON_A_GPU = Compiled(Scorer.encode_columns), itertools.count()
+_EAGER_CALLS = 3
+"""A GPU spends longer launching the encoder's many small kernels than running them, and compiling it takes seconds. So
+that waits until a process has come back for more, as no command does."""
 
 
 class Verifier(nn.Module):
@@ -90,7 +98,7 @@ class Verifier(nn.Module):
             raise InputError(
                 f"{shape[0]:,} × {shape[1]:,} scores do not fit in memory; use search(), or qfr score, which streams"
             ) from error
-        for tile in crossed_tiles(scorer, encoded, gallery, tall=True):
+        for tile in crossed_tiles(scorer, encoded, gallery, dense=True):
             scorer.compare(tile, out=scores[tile.rows, tile.columns])
         return scores
 
@@ -136,7 +144,9 @@ class Verifier(nn.Module):
         """Encodes and prepares a gallery once. The result is accepted wherever a gallery is."""
         scorer = self._scorer(samples)
         gallery = replace(scorer.enrol(samples), model=self.identity)
-        scorer.prepare_gallery(gallery, screened=True)
+        scorer.prepare_gallery(gallery)
+        if (kind := screening_for(scorer, 1, len(gallery))) is not None:
+            rounded_gallery(scorer, gallery, kind)
         return gallery
 
     @inference
@@ -155,9 +165,9 @@ class Verifier(nn.Module):
         """Rescores the ``candidates`` (P, C) that a vector index found, as :meth:`search` would. −1 is no candidate."""
         scorer = self._scorer(gallery)
         encoded, places = scorer.encode(probes, "probe"), torch.as_tensor(candidates).long().to(scorer.like.device)
-        count, size = len(encoded), len(entries_of(gallery))
-        if places.ndim != 2 or len(places) != count or not places.numel() or places.max() >= size:
-            raise InputError(f"candidates need a row for each of the {count:,} probes, of places below {size:,}")
+        rows, size = len(encoded), len(entries_of(gallery))
+        if places.ndim != 2 or len(places) != rows or not places.numel() or places.max() >= size:
+            raise InputError(f"candidates need a row for each of the {rows:,} probes, of places below {size:,}")
         return best_candidates(scorer, encoded, gallery, places)
 
     @inference
@@ -259,7 +269,7 @@ class Verifier(nn.Module):
         if not len(samples):
             return self.front_end.like.new_empty(0)
         found = assess(self._scorer(), samples.replace(templates=None))
-        return found.trust.masked_fill(found.failed, torch.nan)
+        return found.trust.masked_fill(found.failed, torch.nan).to(self.front_end.like.device)
 
     @inference
     def infer(self, probes: Samples, gallery: Samples, scores: Any = None) -> Inference:
@@ -305,7 +315,8 @@ class Verifier(nn.Module):
         """The stages together, once it is sure that they can use ``gallery``."""
         if isinstance(gallery, Gallery):
             gallery.require_model(self.identity)
-        return Scorer.of(self)
+        served = gallery is not None and not self.front_end.like.is_cpu and next(_CALLS_ON_A_GPU) >= _EAGER_CALLS
+        return replace(Scorer.of(self), encoder=_FUSED_ENCODER if served else None)
 
     def _checked(self, cohort: Cohort | None) -> CheckedCohort | None:
         """What a cohort that the user named shows, with a warning if it can show nothing."""
@@ -331,7 +342,8 @@ class Verifier(nn.Module):
     def _of_each_image(self, samples: Samples, measure: Callable[[Tensor | None, Tensor], Tensor]) -> Tensor:
         require_kind("samples", samples, Samples)
         parts = [self.front_end.like.new_empty(0)]
-        for columns in self.front_end.batches(samples):
+        self.front_end.signature.judge(*to_host(*self.front_end.signature.evidence(samples)))
+        for columns in map(Columns.screened, self.front_end.batches(samples)):
             parts.append(measure(*self.front_end(columns)).clone())
             parts[-1][columns.failed] = torch.nan
         return torch.cat(parts)

@@ -23,3 +23,20 @@ def allocate(shape: tuple[int, ...], like: Tensor) -> Tensor:
 def take_rows(values: Tensor, rows: slice | Tensor) -> Tensor:
     """A slice of ``values`` (N, ...), or the rows with the given numbers, which may be on any device."""
     return values[rows] if isinstance(rows, slice) else values.index_select(0, rows.to(values.device))
+
+
+def to_host(*tensors: Tensor) -> list[np.ndarray]:
+    """Small ``tensors`` as float64 arrays, with one wait for all of those that are on a GPU."""
+    away = [tensor.flatten().double() for tensor in tensors if not tensor.is_cpu]
+    fetched = iter(
+        torch.cat([each.to(away[0]) for each in away]).cpu().split([len(each) for each in away]) if away else ()
+    )
+    return [
+        (tensor if tensor.is_cpu else next(fetched)).numpy().astype(np.float64).reshape(tensor.shape)
+        for tensor in tensors
+    ]
+
+
+def apart_from(other: Tensor, values: Tensor) -> Tensor:
+    """``values``, copied if they share their memory with ``other``."""
+    return values.clone() if values.untyped_storage().data_ptr() == other.untyped_storage().data_ptr() else values

@@ -38,7 +38,7 @@ class PrincipalComponents(LinearMap):
         self.mean = values.mean(0)
         centred = values - self.mean
         if min(centred.shape) > _LARGEST_EXACT:
-            variances, axes = _leading_axes(centred, min(self.most + 20, *centred.shape))
+            variances, axes = leading_axes(centred, min(self.most + 20, *centred.shape))
         elif len(centred) < centred.shape[1]:
             variances, mixtures = torch.linalg.eigh(product(centred, centred).double())
             variances, axes = variances.flip(0), F.normalize(mixtures.flip(1).T.to(centred) @ centred)
@@ -50,7 +50,7 @@ class PrincipalComponents(LinearMap):
         self.axes = axes[: min(max(int(needed.sum()), 1), self.most)].contiguous()
 
 
-def _leading_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def leading_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The sums of squares (count,) along about the leading axes (count, d), by randomised subspace iteration.
 
     This is Algorithm 5.1 of Halko et al. 2009. ``torch.svd_lowrank`` would draw from the caller's global generator.

@@ -38,4 +38,4 @@ class Familiarity(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         """The familiarity (N, 1) of ``values`` (N, F)."""
         radii = F.linear(values, self.whitening, self.offset).norm(dim=1, keepdim=True)
-        return ((radii - 1).relu().pow(3) / -self.width.pow(3)).exp()
+        return ((1 - radii).clamp_max(0) / self.width).pow(3).exp()

@@ -1,5 +1,7 @@
 """Covariances within and between people, and the transforms that whiten them."""
 
+from dataclasses import dataclass, fields
+
 import torch
 from torch import Tensor, nn
 
@@ -14,27 +16,97 @@ def identity(size: int, like: Tensor) -> Tensor:
 
 def covariance(values: Tensor) -> Tensor:
     """The (d, d) covariance of the rows, which is zero for a single row."""
-    centred = values - values.mean(0)
-    return centred.T @ centred / max(len(values) - 1, 1)
+    return gram(values - values.mean(0)) / max(len(values) - 1, 1)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Float64 sums on the CPU, from which the covariances within and between people follow. Those of different people
+    add up.
+
+    Attributes:
+        residuals, mean_squares: (d, d) the summed outer products of each row less its person's mean, and of those
+            means.
+        mean_sum, total: (d,) the sums of the people's means, and of the rows.
+        counts: (4,) the sums over the people of their number of rows to the powers −1, 0, 1 and 2.
+    """
+
+    residuals: Tensor
+    mean_squares: Tensor
+    mean_sum: Tensor
+    total: Tensor
+    counts: Tensor
+
+    @staticmethod
+    def of(values: Tensor, people: Tensor) -> "Scatter":
+        """The sums of ``values`` (N, d), which are computed on their device."""
+        means, sizes, places = group_means(values, people.to(values.device))
+        residuals, centre = means[places].sub_(values), means.mean(0)
+        sums = gram(residuals), gram(means - centre), centre, sizes.to(means) @ (means - centre), sizes
+        within, between, centre, offset, sizes = (each.cpu().double() for each in sums)
+        counts = torch.stack([(sizes**power).sum() for power in (-1, 0, 1, 2)])
+        return Scatter(
+            within,
+            between + len(means) * centre.outer(centre),
+            len(means) * centre,
+            offset + len(values) * centre,
+            counts,
+        )
+
+    def __add__(self, other: "Scatter") -> "Scatter":
+        return Scatter(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
+
+    @property
+    def freedom(self) -> int:
+        """The rows less the people."""
+        return int(self.counts[2] - self.counts[1])
+
+    @property
+    def within(self) -> Tensor:
+        """The covariance within people."""
+        return self.residuals / max(self.freedom, 1)
+
+    @property
+    def between(self) -> Tensor:
+        """The covariance of the people's means."""
+        return (self.mean_squares - self.mean_sum.outer(self.mean_sum) / self.counts[1]) / max(
+            int(self.counts[1]) - 1, 1
+        )
+
+    @property
+    def mean(self) -> Tensor:
+        """That of the rows."""
+        return self.total / self.counts[2]
+
+
+def gram(values: Tensor) -> Tensor:
+    """The (d, d) sums of products of the columns of ``values`` (N, d)."""
+    return values.T @ values
 
 
 def within_between(values: Tensor, people: Tensor) -> tuple[Tensor, Tensor]:
     """The covariance (d, d) of ``values`` (N, d) within their ``people`` (N,), and that of the people's means."""
-    means, _, places = group_means(values, people)
-    residuals = values - means[places]
-    return residuals.T @ residuals / max(len(values) - len(means), 1), covariance(means)
+    scatter = Scatter.of(values, people)
+    return scatter.within.to(values), scatter.between.to(values)
 
 
-def shrink(matrix: Tensor, amount: float | Tensor) -> Tensor:
-    """A covariance moved by ``amount`` toward the sphere of equal trace, or toward a tiny one if it is zero."""
-    sphere = matrix.diagonal().mean().clamp_min(1e-20) * identity(len(matrix), matrix)
-    return (1 - amount) * matrix + amount * sphere
+def shrink(matrix: Tensor, amount: float | Tensor, variance: Tensor | None = None) -> Tensor:
+    """A covariance moved by ``amount`` toward the sphere of this ``variance``: by default its own mean, or a tiny
+    one."""
+    variance = matrix.diagonal().mean() if variance is None else variance
+    return (1 - amount) * matrix + amount * variance.clamp_min(1e-20) * identity(len(matrix), matrix)
 
 
 def inverse_root(matrix: Tensor) -> Tensor:
     """The symmetric inverse square root of a covariance, which whitens it."""
     variances, axes = torch.linalg.eigh(matrix)
     return axes * variances.clamp_min(1e-10 * variances[-1]).rsqrt() @ axes.T
+
+
+def symmetric_root(factor: Tensor) -> Tensor:
+    """The symmetric matrix that gives the same inner products as the rows of ``factor`` do."""
+    _, scales, axes = torch.linalg.svd(factor)
+    return axes.T * scales @ axes
 
 
 def discriminant_axes(within: Tensor, between: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,8 @@
-"""The matrix product that all scoring runs on, by the fastest float32-accurate route on each device."""
+"""The matrix product that all scoring runs on, by the fastest float32-accurate route on each device.
+
+On a GPU that is the tensor cores, without TF32's loss. Each value is split into a high and a low float16, which hold 22
+of its bits. Three of the four cross terms are summed in float32 by one product; the fourth is below float32's rounding.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -6,19 +10,26 @@ from torch import Tensor
 
 # Multiply-adds below which the plain product wins, as the other routes have a cost for each call.
 _WORTH_ONEDNN = 2**22
-_WORTH_SPLITTING = 2**33
+WORTH_SPLITTING = 2**33
+LARGEST_UNSCALED = 2.0**14
+"""Larger values must be scaled down before they are split, lest float16 overflow."""
 
 
-def product(rows: Tensor, columns: Tensor) -> Tensor:
-    """``rows`` (P, d) times the transpose of ``columns`` (G, d), giving (P, G)."""
+def has_tensor_cores(values: Tensor) -> bool:
+    """Whether ``values`` are float32, on a GPU that multiplies float16 many times faster."""
+    return (
+        values.dtype == torch.float32 and values.is_cuda and torch.cuda.get_device_capability(values.device) >= (8, 0)
+    )
+
+
+def product(rows: Tensor, columns: Tensor, out: Tensor | None = None) -> Tensor:
+    """``rows`` (P, d) times the transpose of ``columns`` (G, d), giving (P, G), in ``out`` if that is given."""
     differentiated = torch.is_grad_enabled() and (rows.requires_grad or columns.requires_grad)
-    if rows.dtype == torch.float32 and not differentiated and not torch.compiler.is_compiling():
-        work = rows.shape[0] * columns.numel()
-        if rows.is_cpu and work >= _WORTH_ONEDNN and torch.backends.mkldnn.is_available():
-            return _onednn_product(rows.contiguous(), columns.contiguous())
-        if rows.is_cuda and work >= _WORTH_SPLITTING and torch.cuda.get_device_capability(rows.device) >= (8, 0):
-            return split_product(rows, columns)
-    return rows @ columns.T
+    plain = rows.dtype == torch.float32 and rows.is_cpu and not differentiated and not torch.compiler.is_compiling()
+    if plain and rows.shape[0] * columns.numel() >= _WORTH_ONEDNN and torch.backends.mkldnn.is_available():
+        found = _onednn_product(rows.contiguous(), columns.contiguous())
+        return found if out is None else out.copy_(found)
+    return torch.matmul(rows, columns.T, out=out)
 
 
 def _onednn_product(rows: Tensor, columns: Tensor) -> Tensor:
@@ -31,21 +42,26 @@ def _onednn_product(rows: Tensor, columns: Tensor) -> Tensor:
     return filtered.permute(0, 2, 3, 1).reshape(len(rows), len(columns)).contiguous()
 
 
-def split_product(rows: Tensor, columns: Tensor) -> Tensor:
-    """:func:`product` on tensor cores, without TF32's loss.
-
-    Each value is split into a high and a low float16, which hold 22 of its bits. Three of the four cross terms are
-    summed in float32 by one product; the fourth is below float32's own rounding.
-    """
-    (row_high, row_low, row_unit), (high, low, unit) = _split(rows), _split(columns)
+def split(vectors: Tensor, probes: bool) -> Tensor:
+    """``vectors`` (N, d), of at most ``LARGEST_UNSCALED``, as one side (N, about 3 d) of :func:`split_product`."""
+    padded = F.pad(vectors, (0, -vectors.shape[1] % 8))
+    high = padded.half()
+    low = padded.sub_(high).half()
     # The small terms come first, so that they are not rounded away against the running sum.
-    left, right = torch.cat([row_low, row_high, row_high], 1), torch.cat([high, low, high], 1)
-    total = torch.mm(left, right.T, out_dtype=torch.float32) if left.is_cuda else left.float() @ right.float().T
-    return total.mul_(row_unit * unit)
+    return torch.cat([low, high, high] if probes else [high, low, high], 1)
 
 
-def _split(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    unit = (matrix.abs().nan_to_num(0, 0).amax().clamp_min(1e-12).log2().ceil() - 14).exp2()
-    scaled = F.pad(matrix / unit, (0, -matrix.shape[1] % 8))
-    high = scaled.half()
-    return high, (scaled - high).half(), unit
+def unit_of(vectors: Tensor) -> Tensor:
+    """The power of two in which ``vectors`` of any size suit :func:`split` best. Finding it needs no wait for the
+    host."""
+    return (vectors.abs().nan_to_num(0, 0).amax().clamp_min(1e-12) / LARGEST_UNSCALED).log2().ceil().exp2()
+
+
+def split_product(rows: Tensor, columns: Tensor, out: Tensor | None = None) -> Tensor:
+    """The float32 :func:`product` of two sides that are :func:`split`."""
+    if not rows.is_cuda:
+        return torch.mm(rows.float(), columns.float().T, out=out)
+    if out is not None and out.is_contiguous():
+        return torch.mm(rows, columns.T, out_dtype=torch.float32, out=out)
+    found = torch.mm(rows, columns.T, out_dtype=torch.float32)
+    return found if out is None else out.copy_(found)

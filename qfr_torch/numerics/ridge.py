@@ -14,11 +14,18 @@ def ridge(inputs: Tensor, targets: Tensor, freedom: int) -> Tensor:
 
     ``freedom`` is N less the number of means that centring took out.
     """
-    energies, axes = torch.linalg.eigh((inputs.T @ inputs).double())
-    energies, products = energies.clamp_min(0), axes.T @ (inputs.T @ targets).double()
+    energy = targets.square().sum().double()
+    return ridge_of_sums((inputs.T @ inputs).double(), (inputs.T @ targets).double(), energy, freedom).to(inputs)
+
+
+def ridge_of_sums(squares: Tensor, crossed: Tensor, energy: Tensor, freedom: int) -> Tensor:
+    """:func:`ridge` from the inputs' sums of ``squares`` (F, F), those ``crossed`` with the targets, and the targets'
+    ``energy``."""
+    energies, axes = torch.linalg.eigh(squares)
+    energies, products = energies.clamp_min(0), axes.T @ crossed
     penalties = (energies.mean() + 1e-9) * energies.new_tensor(_PENALTIES)[:, None]
     damped = energies + penalties
     explained = ((damped + penalties) / damped.square()) @ products.square().sum(1)
     spare = (freedom - _PARAMETER_COST * (energies / damped).sum(1)).clamp_min(1e-6)
-    best = ((targets.square().sum() - explained) / spare.square()).argmin()
-    return (axes @ (products / damped[best, :, None])).to(inputs)
+    best = ((energy - explained) / spare.square()).argmin()
+    return axes @ (products / damped[best, :, None])

@@ -3,8 +3,22 @@
 import torch
 from torch import Tensor
 
-GROUP = 32
-"""Columns are first reduced to the maximum of each group of so many."""
+
+def best_columns(tile: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The ``k`` highest values in each row of ``tile``, in any order, and their columns."""
+    # The best k lie in the k groups with the highest maxima, and a maximum is far cheaper than a selection.
+    size = next((size for size in (128, 32) if tile.shape[1] >= size * size * k // 4), 0)
+    if not size:
+        return tile.topk(min(k, tile.shape[1]), sorted=False)
+    groups, ragged = divmod(tile.shape[1], size)
+    _, leaders = best_columns(tile[:, : groups * size].unflatten(1, (size, groups)).amax(1), k)
+    members = (leaders[:, :, None] + torch.arange(0, groups * size, groups, device=tile.device)).flatten(1)
+    if ragged:
+        members = torch.cat(
+            [members, torch.arange(groups * size, tile.shape[1], device=tile.device).expand(len(tile), -1)], 1
+        )
+    scores, places = tile.gather(1, members).topk(k, sorted=False)
+    return scores, members.gather(1, places)
 
 
 class TopK:
@@ -17,26 +31,8 @@ class TopK:
 
     def offer_tile(self, rows: slice, first_column: int, tile: Tensor) -> None:
         """Takes in a tile that holds no NaN. No shape depends on the data, so a GPU never waits for the host."""
-        groups, ragged = divmod(tile.shape[1], GROUP)
-        if ragged or groups < 4 * self.k:
-            scores, columns = tile.topk(min(self.k, tile.shape[1]), sorted=False)
-        else:
-            # The best k lie in the k groups with the highest maxima, and a maximum is far cheaper than a selection.
-            leaders = tile.view(-1, GROUP, groups).amax(1).topk(self.k, sorted=False).indices
-            members = (leaders[:, :, None] + groups * torch.arange(GROUP, device=tile.device)).flatten(1)
-            scores, places = tile.gather(1, members).topk(self.k, sorted=False)
-            columns = members.gather(1, places)
+        scores, columns = best_columns(tile, self.k)
         self.offer(rows, scores, columns + first_column)
-
-    def offer_pairs(self, rows: slice, probes: Tensor, indices: Tensor, scores: Tensor) -> None:
-        """Takes in listed pairs, whose ``probes`` ascend and count from the first of ``rows``."""
-        better = scores > self.scores[rows][probes, -1]
-        probes, indices, scores = probes[better], indices[better], scores[better]
-        if len(probes):
-            places = torch.arange(len(probes), device=probes.device) - torch.searchsorted(probes, probes)
-            block = TopK(rows.stop - rows.start, int(places.max()) + 1, scores)
-            block.scores[probes, places], block.indices[probes, places] = scores, indices
-            self.offer(rows, block.scores, block.indices)
 
     def offer(self, rows: slice, scores: Tensor, indices: Tensor) -> None:
         """Takes in the same number of candidates for each of ``rows``."""

@@ -29,9 +29,9 @@ class Audit:
     doubles: list[OnePerson]
 
 
-def audit(trials: Trials) -> Audit:
+def audit(trials: Trials, device: torch.device | None = None) -> Audit:
     """Checks the images of ``trials``. In a template, a repeat or a stray does little harm, and is let be."""
-    samples, vectors = trials.samples, unit_vectors(trials)
+    samples, vectors = trials.samples, unit_vectors(trials, device)
     labels, people = np.unique(samples.column("subjects")), samples.numbered()
     single = samples.templates is None
     originals = _originals(trials, vectors, people) if single else torch.arange(len(people))

@@ -56,6 +56,7 @@ def labels_of_one_person(vectors: Tensor, people: Tensor) -> list[OnePerson]:
     """
     if (people.bincount() > 1).sum() < _FEWEST_LABELS:
         return []
+    people = people.to(vectors.device)
     judged = people.bincount()[people] > 1
     means, counts, _ = group_means(whitened(vectors[judged]), people[judged])
     labels = people[judged].unique().tolist()
@@ -63,7 +64,7 @@ def labels_of_one_person(vectors: Tensor, people: Tensor) -> list[OnePerson]:
     # The mean cosine of two different images under one label.
     within = ((counts * norms.square() - 1) / (counts - 1)).nan_to_num(1, 1, 1)
     few = directions[:: -(-len(means) // 1000)]
-    strangers = product(few, few)[~torch.eye(len(few), dtype=torch.bool)].atanh()
+    strangers = product(few, few)[~torch.eye(len(few), dtype=torch.bool, device=few.device)].atanh()
     spread = 1.4826 * (strangers - strangers.median()).abs().median()
     # The largest of n² Gaussian draws lies about √(4 ln n) deviations above their mean.
     limit = (strangers.median() + spread * (math.sqrt(4 * math.log(len(means))) + _BEYOND_CHANCE)).tanh()
@@ -89,11 +90,11 @@ def wrong_labels(vectors: Tensor, people: Tensor) -> WrongLabels:
     mean :math:`L` over its own. An image that is alone under its label is not judged.
     """
     if (people.bincount() > 1).sum() < _FEWEST_LABELS:
-        return WrongLabels(people[:0], people[:0], vectors.new_empty(0))
-    vectors = whitened(vectors, people)
+        return WrongLabels(people[:0], people[:0], torch.empty(0))
+    vectors, people = whitened(vectors, people), people.to(vectors.device)
     means, sizes, places = group_means(vectors, people)
     judged, directions = (sizes[places] > 1).nonzero()[:, 0], F.normalize(means)
-    rivals = torch.arange(0, len(means), -(-len(means) // _RIVALS))
+    rivals = torch.arange(0, len(means), -(-len(means) // _RIVALS), device=means.device)
     own, centres, spreads = vectors.new_empty(3, len(judged))
     for span in spans(len(judged), 2048):
         images, labels = vectors[judged[span]], places[judged[span]]
@@ -102,8 +103,8 @@ def wrong_labels(vectors: Tensor, people: Tensor) -> WrongLabels:
         spreads[span] = cosines.sub_(centres[span, None]).square().nanmean(1).sqrt().clamp_min(1e-6)
         own[span] = torch.linalg.vecdot(images, F.normalize(means[labels] * sizes[labels, None] - images))
     own = (own - centres) / spreads
-    lower, middle, upper = own.quantile(own.new_tensor([0.16, 0.5, 0.84]))
-    genuine, impostor = Normal(middle, ((upper - lower) / 2).clamp_min(1)), StudentT(_FREEDOM)
+    lower, middle, upper = own.sort().values[[round(share * (len(own) - 1)) for share in (0.16, 0.5, 0.84)]]
+    genuine, impostor = Normal(middle, ((upper - lower) / 2).clamp_min(1)), StudentT(*own.new_tensor([_FREEDOM, 0, 1]))
 
     def ratio(scores: Tensor) -> Tensor:
         return genuine.log_prob(scores.clamp_max(middle)) - impostor.log_prob(scores.clamp_min(0))
@@ -123,4 +124,4 @@ def wrong_labels(vectors: Tensor, people: Tensor) -> WrongLabels:
         chances = (against + share.logit(1e-4)).sigmoid()
         share = chances.sum() / len(judged)
     found = chances > 0.5
-    return WrongLabels(judged[doubted[found]], people.unique()[others[found]], chances[found])
+    return WrongLabels(judged[doubted[found]].cpu(), people.unique()[others[found]].cpu(), chances[found].cpu())

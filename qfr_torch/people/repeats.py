@@ -77,4 +77,4 @@ def _earlier_mates(vectors: Tensor, people: Tensor) -> Iterator[tuple[slice, int
         start = max(int(torch.searchsorted(people, people[rows.start])), rows.start - _REACH)
         columns = slice(start, rows.stop)
         mates = (people[rows, None] == people[columns]) & (numbers[rows, None] > numbers[columns])
-        yield rows, start, product(vectors[rows], vectors[columns]).where(mates, torch.nan)
+        yield rows, start, product(vectors[rows], vectors[columns]).cpu().where(mates, torch.nan)

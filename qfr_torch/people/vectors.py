@@ -13,19 +13,19 @@ _LONGEST = 1024
 """Longer vectors are cut to their principal components before they are whitened."""
 
 
-def unit_vectors(trials: Trials) -> Tensor | None:
+def unit_vectors(trials: Trials, device: torch.device | None = None) -> Tensor | None:
     """A centred unit vector (N, d) for each image: its embedding, or else its scores against all the others.
 
     There are none for a black box that has not scored every pair. A failure to acquire has a vector of zeros.
     """
     if trials.samples.embeddings is not None:
-        vectors = F.normalize(trials.samples.embeddings.float().cpu())
+        vectors = F.normalize(trials.samples.embeddings.to(device or "cpu").float())
     elif trials.given is not None and trials.layout == "triangle":
         scores = trials.given[0].clone().fill_diagonal_(torch.nan)
-        vectors = (scores - scores.nanmean(1, keepdim=True)).nan_to_num().float()
+        vectors = (scores - scores.nanmean(1, keepdim=True)).nan_to_num().float().to(device)
     else:
         return None
-    failed = trials.samples.failed[:, None]
+    failed = trials.samples.failed[:, None].to(vectors.device)
     vectors -= vectors.masked_fill_(failed, 0).sum(0) / (~failed).sum()
     return F.normalize(vectors.masked_fill_(failed, 0), out=vectors)
 

@@ -24,8 +24,7 @@ _FACTOR, _FACTOR_OF_FEW = 25, 100
 def check_units(values: np.ndarray, names: list[str], centres: np.ndarray, spreads: np.ndarray) -> None:
     """Refuses a column of ``values`` (N, F) that cannot be what had such ``centres`` and ``spreads`` (F,) in
     training."""
-    with np.errstate(invalid="ignore"):
-        suspects = (np.abs(values - centres) > 3 * spreads).any(0) & (spreads > 0)
+    suspects = (np.abs(values - centres) > 3 * spreads).any(0) & (spreads > 0)
     for column in np.flatnonzero(suspects):
         found, name = values[np.isfinite(values[:, column]), column], names[column]
         if len(found) and _is_another_unit(found, name, centres[column], spreads[column]):

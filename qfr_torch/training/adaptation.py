@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend, required
@@ -105,8 +106,7 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
         raise InputError(f"adapting without labels needs {_FEWEST_UNLABELLED} usable images, and has {len(usable)}")
     chosen = usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]
     trials = define_trials(samples[chosen].replace(subjects=chosen, templates=None, groups=None))
-    # Adapted to a few people, the model would no longer tell them apart, and so take them for many.
-    _thresholds_of(Scorer.of(source), trials.samples)
+    _require_many_people(source, trials.samples)
     numbers = deal(trials.known_people, source.backend.most_parts, seed)
     backend, _ = _adapt_backend(source, trials.samples, None, numbers)
     scorer = Scorer(source.front_end, backend, source.calibration)
@@ -117,6 +117,18 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
         thresholds.threshold, max(calibration.impostors, int(FEWEST_FALSE_MATCHES / thresholds.lowest_rate))
     )
     return Verifier(source.method, source.front_end, backend, calibration)
+
+
+def _require_many_people(source: Verifier, samples: Samples) -> None:
+    """Adapted to a few people, a model would no longer tell them apart, and so take them for many."""
+    if check_cohort(Scorer.of(source), samples) is None:
+        # What a new camera adds to every embedding may make everyone look alike.
+        if (source.trust(samples) < 1).float().mean() > 0.5:
+            embeddings = required(samples.embeddings).float()
+            samples = samples.replace(
+                embeddings=F.normalize(embeddings - embeddings.mean(0)) * embeddings.norm(dim=1, keepdim=True)
+            )
+        _thresholds_of(Scorer.of(source), samples)
 
 
 def _thresholds_of(scorer: Scorer, cohort: Cohort) -> UnlabelledThresholds:

@@ -1,7 +1,7 @@
 """Leaving out the rows that would mislead a fit."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
@@ -29,6 +29,9 @@ class LeftOut:
     suspects: list[tuple[str, str]]
     thinned: list[str]
 
+    def __add__(self, more: "LeftOut") -> "LeftOut":
+        return LeftOut(*(getattr(self, each.name) + getattr(more, each.name) for each in fields(self)))
+
     def warn(self) -> None:
         """Names them, in a warning for each kind."""
         findings = {
@@ -44,15 +47,15 @@ class LeftOut:
                 warnings.warn(f"{finding}: {some(names, 10)}", stacklevel=3)
 
 
-def clean(trials: Trials) -> tuple[Trials, LeftOut]:
-    """``trials`` without such rows, and what was left out."""
+def clean(trials: Trials, device: torch.device | None = None) -> tuple[Trials, LeftOut]:
+    """``trials`` without such rows, and what was left out. The images are compared on ``device``."""
     failed = Templates.of(trials.samples, trials.samples.failed).sizes == 0
     failures, trials = trials.rows.names[failed.numpy()].tolist(), trials.among(~failed)
     people = trials.known_people
     spare = ~trials.everyone if trials.layout == "list" or not len(people) else surplus(people)
     thinned, trials = np.unique(trials.rows.column("subjects")[spare.numpy()]).tolist(), trials.among(~spare)
 
-    found, names = audit(trials), trials.samples.names
+    found, names = audit(trials, device), trials.samples.names
     repeats = (found.originals != torch.arange(len(names))).nonzero()[:, 0]
     sharing = torch.stack([found.people[found.originals], found.people], 1)[repeats].tolist()
     pairs = {(first, second) for first, second, *_ in [*found.doubles, *sharing] if first != second}

@@ -15,11 +15,9 @@ from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.rates import highest_rejected
 from qfr_torch.metrics.summary import DEFAULT_FMR
 from qfr_torch.model.front_end import FrontEnd
-from qfr_torch.model.scorer import Scorer
-from qfr_torch.model.trial_scorer import TrialScorer
 from qfr_torch.training.held_out import HeldOutScores, Part
 
-_MOST_GAIN = 2.0
+_MOST_GAIN = 1.8
 """How many times the false matches an extreme value may bring."""
 _QUANTILES = (0.01, 0.99, 0.05, 0.95)
 """The milder two matter where the others are so unusual that the features would not be believed at all."""
@@ -93,6 +91,6 @@ def _false_matches(part: Part, backend: Backend, column: int, value: Tensor, thr
     samples = part.enrolled.samples
     assert samples.features is not None
     altered = samples.replace(features=samples.features.float().cpu().index_fill(1, torch.tensor(column), value))
-    scorer = TrialScorer(Scorer(part.front_end, backend), replace(part.enrolled, samples=altered))
+    scorer = replace(part, enrolled=replace(part.enrolled, samples=altered)).scorer(backend)
     above = ((block.scores > threshold, block.genuine) for block in scorer.blocks(part.trials))
     return sum(int((accepted if genuine is None else accepted & ~genuine).sum()) for accepted, genuine in above)

@@ -1,20 +1,22 @@
 """Fitting a method: its front end, then its back end, then its calibration, and last the verifier that holds them."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from qfr_torch.backends.base import Backend
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.backends.training_data import Images, TrainingData
+from qfr_torch.base.errors import require_kind
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.sketch import sketch
-from qfr_torch.data.trials import Trials, permutation
+from qfr_torch.data.trials import Trials
 from qfr_torch.metrics.calibration import Calibration
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.verifier import Verifier
@@ -26,9 +28,7 @@ from qfr_torch.training.held_out import calibrate
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.resolving import check_methods, resolve_method
-
-MOST_TRAINING_ROWS = 120_000
-"""So many 512-dimensional images train in about 3 GB."""
+from qfr_torch.training.streaming import Batches, Stream
 
 
 def fit(
@@ -54,29 +54,57 @@ def fit(
     from qfr_torch.training.lightning import LightningEngine
 
     (config,) = configure([method], options)
-    defined = define_trials(samples, scores, trials)
+    require_kind("samples", samples, Samples, optional=True)
+    batches = Batches.of(samples, seed) if samples is not None and scores is None and trials is None else None
+    defined = define_trials(samples if batches is None else batches.held, scores, trials)
     check_methods([config], options, defined, scores)
-    verifier, left_out = train(config, defined, scores, LightningEngine(seed, torch.device(device)))
+    verifier, left_out = train(config, defined, scores, LightningEngine(seed, torch.device(device)), batches)
     left_out.warn()
     return verifier.to(device)
 
 
 @full_precision()
 @torch.inference_mode(False)
-def train(config: MethodConfig, trials: Trials, scores: Comparisons | None, engine: Engine) -> tuple[Verifier, LeftOut]:
-    """Fits ``config`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read."""
-    seen, pools = sketch(trials.samples), resolve_method(config, trials, scores)[0].build_backend().pools
-    trials, left_out = clean(_limit_rows(trials.by_image() if pools else trials, engine.seed))
+def train(
+    config: MethodConfig, trials: Trials, scores: Comparisons | None, engine: Engine, batches: Batches | None = None
+) -> tuple[Verifier, LeftOut]:
+    """Fits ``config`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read.
+
+    Args:
+        batches: All the samples, if ``trials`` are already those of the batch that is held.
+    """
+    pools = resolve_method(config, trials, scores)[0].build_backend().pools
+    if batches is None:
+        batches = (
+            Batches(trials.samples, [])
+            if trials.layout == "list" or trials.people is None
+            else Batches.of(trials.samples, engine.seed)
+        )
+        if len(batches.rows) > 1:
+            trials = trials.among(
+                torch.from_numpy(np.isin(trials.rows.column("subjects"), batches.held.column("subjects")))
+            )
+    trials, left_out = clean(trials.by_image() if pools else trials, engine.device)
     method, signature = resolve_method(config, trials, scores)
-    front_end, backend = FrontEnd(method, replace(signature, sketches=(seen,))), method.build_backend()
-    division = fit_front_end(front_end, backend, trials, engine.seed)
+    front_end, backend = (
+        FrontEnd(method, replace(signature, sketches=(sketch(batches.samples),))),
+        method.build_backend(),
+    )
+    division = fit_front_end(front_end, backend, trials, engine.seed, engine.device)
     method = choose_settings(method, front_end, division.held_out)
-    without_each_part = _fit_backend(backend, division, engine)
+    if len(batches.rows) > 1 and not backend.streams:
+        warnings.warn(
+            f"{method.name} trains on {len(trials.samples):,} of the {len(batches.samples):,} images, to "
+            "keep within memory",
+            stacklevel=1,
+        )
+    stream = Stream(batches, front_end, engine.device)
+    without_each_part = _fit_backend(backend, division, stream, engine)
     if trials.samples.features is not None and "features" in signature.shapes:
         limit_features(front_end, trials.samples.features, division.parts, without_each_part, method.fmr, engine.seed)
     affine = backend.calibrated and not backend.calibrates_itself
     calibration, figures = calibrate(method, division.parts, without_each_part, backend, affine)
-    return Verifier(method, front_end, backend, calibration, figures), left_out
+    return Verifier(method, front_end, backend, calibration, figures), sum(stream.left_out.values(), left_out)
 
 
 def untrained(config: MethodConfig, trials: Trials, scores: Comparisons | None) -> Verifier:
@@ -85,18 +113,7 @@ def untrained(config: MethodConfig, trials: Trials, scores: Comparisons | None) 
     return Verifier(method, FrontEnd(method, signature), method.build_backend(), Calibration())
 
 
-def _limit_rows(trials: Trials, seed: int) -> Trials:
-    """The trials of randomly drawn people who have ``MOST_TRAINING_ROWS`` together, if there are more."""
-    if len(trials.rows) <= MOST_TRAINING_ROWS or trials.layout == "list":
-        return trials
-    people, sizes = trials.known_people.unique(return_counts=True)
-    order = permutation(len(people), seed)
-    drawn = people[order][sizes[order].cumsum(0) - sizes[order] < MOST_TRAINING_ROWS]
-    warnings.warn(f"training on {len(drawn):,} of the {len(people):,} people, to keep within memory", stacklevel=1)
-    return trials.among(torch.isin(trials.known_people, drawn))
-
-
-def _fit_backend(backend: Backend, division: Division, engine: Engine) -> Sequence[Backend]:
+def _fit_backend(backend: Backend, division: Division, more: Iterable[Images], engine: Engine) -> Sequence[Backend]:
     """Fits ``backend``, and returns it as fitted without each part."""
     if not backend.learns:
         return [backend] * len(division.parts)
@@ -104,4 +121,4 @@ def _fit_backend(backend: Backend, division: Division, engine: Engine) -> Sequen
     parts = torch.zeros_like(data.people)
     for number, part in enumerate(division.parts):
         parts[torch.isin(data.people, part.people)] = number
-    return backend.cross_fit(data, parts, engine)
+    return backend.cross_fit(replace(data, more=more), parts, engine)

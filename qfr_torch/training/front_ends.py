@@ -62,7 +62,7 @@ class Division(NamedTuple):
 
 
 @torch.no_grad()
-def fit_front_end(front_end: FrontEnd, backend: Backend, trials: Trials, seed: int) -> Division:
+def fit_front_end(front_end: FrontEnd, backend: Backend, trials: Trials, seed: int, device: torch.device) -> Division:
     """Fits ``front_end``, and divides the people so that no score that ``backend`` sees is flattered by that fit.
 
     A front end that learns who is who is fitted on the world set, if there is one, and scores the rest. If there is
@@ -80,11 +80,12 @@ def fit_front_end(front_end: FrontEnd, backend: Backend, trials: Trials, seed: i
             copy, own, others = deepcopy(front_end), trials.among(rows), trials.among(~rows)
             _fit_stages(copy, others, others)
             held_out.append(HeldOutFrontEnd(copy, own))
-            parts.append(Part.of(own.everyone, own, copy, seed))
+            parts.append(Part.of(own.everyone, own, copy, seed, device))
         return Division(held_out, parts)
     masks = divide_people(development, backend.most_parts, seed) if backend.learns else [development.everyone]
     return Division(
-        [HeldOutFrontEnd(front_end, development)], [Part.of(rows, development, front_end, seed) for rows in masks]
+        [HeldOutFrontEnd(front_end, development)],
+        [Part.of(rows, development, front_end, seed, device) for rows in masks],
     )
 
 

@@ -4,6 +4,7 @@ Fitting and adapting both end here.
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,22 +42,31 @@ class Part:
         front_end: One whose matchers and projection were not fitted on them.
         trials: Those that are scored for them.
         enrolled: Trials that include those, and whose whole gallery is enrolled to score them.
+        device: Where they are scored.
     """
 
     people: Tensor
     front_end: FrontEnd
     trials: Trials
     enrolled: Trials
+    device: torch.device | None = None
+
+    def scorer(self, backend: Backend) -> TrialScorer:
+        """Scores its trials by ``backend``. The stages themselves stay on the CPU."""
+        if self.device is None or self.device.type == "cpu":
+            return TrialScorer(Scorer(self.front_end, backend), self.enrolled)
+        stages = deepcopy(self.front_end).to(self.device), deepcopy(backend).to(self.device)
+        return TrialScorer(Scorer(*stages, Calibration().to(self.device)), self.enrolled)
 
     @staticmethod
-    def of(rows: Tensor, trials: Trials, front_end: FrontEnd, seed: int) -> "Part":
+    def of(rows: Tensor, trials: Trials, front_end: FrontEnd, seed: int, device: torch.device | None = None) -> "Part":
         """The people with the mask ``rows`` of ``trials``."""
         people = trials.known_people[rows].unique()
         if trials.clients and front_end.whole_gallery:
             # A gallery of clients stays whole, because its members are each other's rivals.
-            return Part(people, front_end, trials.probed_by(rows), trials)
+            return Part(people, front_end, trials.probed_by(rows), trials, device)
         own = _capped(trials.among(rows), seed)
-        return Part(people, front_end, own, own)
+        return Part(people, front_end, own, own, device)
 
 
 def divide_people(trials: Trials, most: int, seed: int) -> list[Tensor]:
@@ -81,7 +91,7 @@ class HeldOutScores:
 
     def __init__(self, parts: Sequence[Part], backends: Sequence[Backend]) -> None:
         self._scorers = [
-            (TrialScorer(Scorer(part.front_end, backend), part.enrolled), part.trials)
+            (part.scorer(backend), part.trials)
             for part, backend in zip(parts, backends, strict=True)
             if len(part.trials)
         ]

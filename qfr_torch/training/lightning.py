@@ -20,7 +20,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from qfr_torch.base.processes import Processes
+from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.base.progress import progress
 
 _TOLERANCE = 1e-5
@@ -44,7 +44,7 @@ class LightningEngine:
     writer: SummaryWriter | None = None
     name: str = "fit"
     validate: Callable[[], float] | None = None
-    processes: Processes = Processes()  # noqa: RUF009
+    processes: Processes = ALONE
 
     def with_validation(self, name: str, validate: Callable[[], float]) -> LightningEngine:
         return replace(self, name=f"{self.name}/{name}", validate=validate)

@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,3 +35,8 @@ def write_matrix(path, samples, scores):
 
 def events(folder):
     return EventAccumulator(str(folder)).Reload()
+
+
+def torchrun(*arguments):
+    launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    return subprocess.check_output([sys.executable, *launch, "-m", "qfr_torch", *arguments, "device=cpu"], text=True)

@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +6,7 @@ import pytest
 import torch
 
 from qfr_torch import Comparisons, Samples, Verifier, fit, metrics
-from tests.commands.conftest import table, write_matrix
+from tests.commands.conftest import table, torchrun, write_matrix
 from tests.model.test_decisions import look_alikes
 from tests.training.test_adaptation import camera
 
@@ -93,22 +91,13 @@ def test_a_black_box_of_distances_is_trained_on_and_rescored(qfr, files, fitted,
 
 
 def test_two_processes_give_the_results_of_one(qfr, files, expected, faces, strangers):
-    def torchrun(*arguments):
-        command = [
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            "--local-addr=127.0.0.1",
-            "--nproc-per-node=2",
-        ]
-        return subprocess.check_output([*command, "-m", "qfr_torch", *arguments, "device=cpu"], text=True)
-
     assert "shared among 2 processes as 15, 15" in torchrun("score", *files[:3])
     (written,) = Path("outputs").glob("**/*.npy")
     np.testing.assert_allclose(np.load(written), expected, atol=1e-4)
     qfr("score", *files, "top_k=3")
-    torchrun("score", *files[:3], "top_k=3", "out=shared")
+    assert "12 gallery entries, shared among 2 processes as 6, 6" in torchrun(
+        "score", *files[:3], "top_k=3", "out=shared"
+    )
     assert [row["gallery"] for row in table("shared/matches.csv")] == [
         row["gallery"] for row in table("out/matches.csv")
     ]

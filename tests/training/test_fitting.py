@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from qfr_torch import Comparisons, InputError, fit, metrics
-from qfr_torch.training import fitting
 
 
 @pytest.mark.parametrize("method", ["bilinear", "bn_discrete", "bn_continuous", "bn_em", "qmf", "plda", "fused"])
@@ -46,10 +45,11 @@ def test_a_bare_array_or_path_is_refused(faces, call):
         call(faces)
 
 
-def test_very_large_data_is_cut_by_whole_people_with_a_warning(faces, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_TRAINING_ROWS", 100)
-    with pytest.warns(UserWarning, match="17 of the 32 people"):
-        assert fit(faces, "raw").held_out["methods"]["raw"]["genuine"] == 17 * 15
+def test_very_large_data_is_streamed_by_whole_people(fitted, faces, monkeypatch):
+    monkeypatch.setattr("qfr_torch.training.streaming.MOST_HELD", 70)
+    with pytest.warns(UserWarning, match="raw trains on 72 of the 192 images"):
+        assert fit(faces, "raw").held_out["methods"]["raw"]["genuine"] == 12 * 15
+    torch.testing.assert_close(fit(faces, "plda").backend.between, fitted("plda").backend.between, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["bilinear", "gd"])

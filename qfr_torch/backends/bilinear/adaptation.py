@@ -8,7 +8,8 @@ from torch import Tensor
 
 from qfr_torch.backends.bilinear.encoder import BilinearEncoder
 from qfr_torch.backends.bilinear.held_out import leaving_out, project_held_out
-from qfr_torch.backends.bilinear.projection import Variation
+from qfr_torch.backends.bilinear.variation import learn_variations
+from qfr_torch.backends.training_data import Images
 from qfr_torch.numerics.codes import SIDES
 from qfr_torch.numerics.linkage import average_linkage
 from qfr_torch.numerics.product import product
@@ -45,9 +46,10 @@ def reproject(
     needed, freedom = _IMAGES_A_DIMENSION * units.shape[1], len(units) - len(people.unique())
     shrinkage = max(_LEAST_SHRINKAGE, needed / (needed + freedom))
     copies = [deepcopy(encoder) for _ in masks]
-    for copy, mask in zip(copies, masks, strict=True):
-        images = units[mask], features[mask]
-        copy.projection.fit(Variation.of(*images, people[mask]), shrinkage, *images)
+    for copy, mask, variation in zip(
+        copies, masks, learn_variations(Images(units, features, people), masks), strict=True
+    ):
+        copy.projection.fit(variation, shrinkage, units[mask], features[mask])
         copy.network.ignore(ignored)
     _, descriptions = project_held_out([copy.projection for copy in copies[:-1]], embeddings, features, parts)
     for copy in copies:

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from qfr_torch.backends.bilinear.projection import FARTHEST
+from qfr_torch.backends.bilinear.variation import FARTHEST
 from qfr_torch.data.pairs import PairList
 from qfr_torch.numerics.familiarity import Familiarity
 from qfr_torch.numerics.groups import group_means
@@ -12,6 +12,8 @@ from qfr_torch.numerics.moments import Standardiser
 from qfr_torch.numerics.ridge import ridge
 from qfr_torch.numerics.state import Stored, unfitted
 
+_LEAST_SPREAD = 0.01
+"""A trait moves about so far from the projection of some people to that of all, which must not make it unfamiliar."""
 _FADE = 0.4
 """Familiarity falls to 1/e so many radii beyond the edge, which spares the poorest images of the training kind."""
 
@@ -32,9 +34,13 @@ class Assessor(nn.Module):
             "quality_offset": self.quality_offset,
         }
 
-    def fit(self, descriptions: Tensor, genuine: PairList) -> Tensor:
-        """Learns from ``descriptions`` (N, I) and the ``genuine`` pairs of those images; returns their inputs."""
+    def fit(self, descriptions: Tensor, genuine: PairList, traits: int = 0) -> Tensor:
+        """Learns from ``descriptions`` (N, I) and the ``genuine`` pairs of those images; returns their inputs.
+
+        The last columns are so many ``traits``.
+        """
         self.standardiser.fit(descriptions)
+        self.standardiser.gain[descriptions.shape[1] - traits :].clamp_(max=1 / _LEAST_SPREAD)
         self.fit_familiarity(descriptions)
         inputs, _ = self(descriptions)
         means = group_means(genuine.scores.repeat_interleave(2)[:, None], genuine.rows.flatten()).means

@@ -60,6 +60,10 @@ class Bilinear(Backend):
         return self.context.cosine
 
     @property
+    def streams(self) -> bool:
+        return self.context.cosine
+
+    @property
     def adapts(self) -> bool:
         return self.context.cosine
 

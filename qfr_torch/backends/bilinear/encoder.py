@@ -89,7 +89,7 @@ class BilinearEncoder(nn.Module):
     def _codes(self, units: Tensor, directions: Tensor, inputs: Tensor, blend: Tensor, side: Side) -> Codes:
         terms = self.network(with_side(inputs, side, self.context.sided))
         raw, raw_bias = self.fallback(units)
-        scaled = (raw * (1 - blend)).addcmul_(directions, terms[:, :1].exp() * blend)
+        scaled = raw.mul_(1 - blend).addcmul_(directions, terms[:, :1].exp() * blend)
         bias, interaction, one = raw_bias.lerp(terms[:, 1:2], blend), terms[:, 2:] * blend, torch.ones_like(blend)
         tail = [bias, one, interaction] if side == "probe" else [one, bias, interaction * self.network.signs]
         if self.context.cosine:

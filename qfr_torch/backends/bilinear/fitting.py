@@ -38,10 +38,12 @@ def cross_fit(
         raise InputError("too few pairs are left once people are held out; list more impostor pairs, or add people")
 
     if context.cosine:
-        encoder.projection, projections = fit_projections(data.with_pairs(raw), parts)
+        encoder.projection, projections = fit_projections(data.with_pairs(raw), parts, engine.device)
         directions, descriptions = project_held_out(projections, required(data.embeddings), data.features, parts)
         held_out = raw.scored(cosines(directions, raw.probes, raw.gallery))
-        inputs = encoder.assessor.fit(descriptions, held_out[held_out.genuine])
+        inputs = encoder.assessor.fit(
+            descriptions, held_out[held_out.genuine], descriptions.shape[1] - data.features.shape[1]
+        )
         bare = None
         if data.camera_specific:
             features = data.features.index_fill(1, torch.tensor(data.camera_specific), 0)

@@ -9,11 +9,14 @@ from torch import Tensor
 
 from qfr_torch.backends.base import required
 from qfr_torch.backends.bilinear.fallback import calibration_of
-from qfr_torch.backends.bilinear.projection import IdentityProjection, Variation
+from qfr_torch.backends.bilinear.projection import IdentityProjection
 from qfr_torch.backends.bilinear.sampling import cosines
-from qfr_torch.backends.training_data import TrainingData
+from qfr_torch.backends.bilinear.variation import Variation, learn_variations
+from qfr_torch.backends.training_data import Images, TrainingData
 from qfr_torch.data.pairs import PairList
 from qfr_torch.metrics.rates import cllr
+from qfr_torch.numerics.moments import symmetric_root
+from qfr_torch.numerics.product import product
 
 _SHRINKAGES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
 _MOST_PAIRS = 12_000
@@ -24,11 +27,13 @@ def leaving_out(parts: Tensor) -> list[Tensor]:
     return [parts != part for part in range(int(parts.max()) + 2)]
 
 
-def fit_projections(inside: TrainingData, parts: Tensor) -> tuple[IdentityProjection, list[IdentityProjection]]:
+def fit_projections(
+    inside: TrainingData, parts: Tensor, device: torch.device
+) -> tuple[IdentityProjection, list[IdentityProjection]]:
     """The projection of all the images, and one without each part, at the shrinkage that suits the pairs ``inside``."""
     units, features, people = F.normalize(required(inside.embeddings)), inside.features, inside.people
     masks = leaving_out(parts)
-    variations = [Variation.of(units[mask], features[mask], people[mask]) for mask in masks]
+    variations = learn_variations(Images(units, features, people), masks, inside.more, device)
     shrinkage = _choose_shrinkage(variations[:-1], replace(inside.thinned(_MOST_PAIRS), embeddings=units), parts)
     projections = [IdentityProjection() for _ in masks]
     for projection, variation, mask in zip(projections, variations, masks, strict=True):
@@ -51,21 +56,20 @@ def _choose_shrinkage(variations: list[Variation], inside: TrainingData, parts: 
     """Walks from the middle of the choices for as long as the Cllr of the held-out cosines falls."""
     paired = torch.isin(torch.arange(len(parts)), inside.pairs.rows)
     held = [inside.among(paired & (parts == part)) for part in range(len(variations))]
-    residuals = [
-        variation.residuals(required(own.embeddings), own.features)
-        for variation, own in zip(variations, held, strict=True)
-    ]
+    coordinates = [each.subspace(required(own.embeddings)) for each, own in zip(variations, held, strict=True)]
     pairs = PairList.join([own.pairs for own in held])
+
+    def part_scores(variation: Variation, own: TrainingData, values: Tensor, shrinkage: float) -> Tensor:
+        projected, factor = variation.residuals(values, own.features), variation.factor(shrinkage)
+        # Only the symmetric root leaves the last coordinate in its place.
+        projected = product(projected, symmetric_root(factor) if variation.subspace.outside else factor)
+        directions = variation.subspace.lift(F.normalize(projected), values, required(own.embeddings))
+        return cosines(directions, own.pairs.probes, own.pairs.gallery)
 
     @cache
     def cost_at(choice: int) -> float:
         scores = torch.cat(
-            [
-                cosines(
-                    F.normalize(values @ variation.factor(_SHRINKAGES[choice]).T), own.pairs.probes, own.pairs.gallery
-                )
-                for variation, values, own in zip(variations, residuals, held, strict=True)
-            ]
+            [part_scores(*each, _SHRINKAGES[choice]) for each in zip(variations, held, coordinates, strict=True)]
         )
         return cllr(*pairs.scored(calibration_of(pairs.scored(scores))(scores)).classes)
 

@@ -5,8 +5,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from qfr_torch import Comparisons, InputError, Samples, fit, metrics
-from qfr_torch.backends.bilinear.projection import IdentityProjection, Variation
+from qfr_torch import Comparisons, InputError, Samples, Verifier, fit, metrics
+from qfr_torch.backends.bilinear.projection import IdentityProjection
+from qfr_torch.backends.bilinear.variation import learn_variations
+from qfr_torch.backends.training_data import Images
 
 SIZE = 24
 
@@ -58,7 +60,7 @@ def unseen():
 def test_the_projection_equals_its_steps_and_knows_each_images_impostor_variance(unseen):
     units, features, people = unseen.embeddings, unseen.features, torch.arange(100).repeat_interleave(6)
     units = F.normalize(units * torch.linspace(4, 1, SIZE) ** 2)
-    variation, projection = Variation.of(units, features, people), IdentityProjection()
+    variation, projection = learn_variations(Images(units, features, people), [people >= 0])[0], IdentityProjection()
     projection.fit_trait_axes(units, projection.fit(variation, 0.9, units, features), people)
     directions, traits = projection(units, features)
     literal = F.normalize(variation.residuals(units, features) @ variation.factor(0.9).T)
@@ -176,3 +178,12 @@ def test_meagre_data_gives_finite_scores(samples):
 def test_a_senseless_option_is_refused(option):
     with pytest.raises(InputError, match=next(iter(option))):
         fit(world(8), **option)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "plda"])
+def test_very_wide_embeddings_fit_as_well_as_the_narrow_ones_that_they_hold(method, unseen, tmp_path):
+    axes = torch.linalg.qr(torch.randn(3000, SIZE)).Q
+    training, wide = (each.replace(embeddings=each.embeddings @ axes.T) for each in (world(100), unseen))
+    fit(training, method).save(tmp_path / "model.pt")
+    found = by_class(Verifier.load(tmp_path / "model.pt").score(wide, wide), wide)
+    assert metrics.eer(*found) < 1.15 * metrics.eer(*by_class(fit(world(100), method).score(unseen, unseen), unseen))

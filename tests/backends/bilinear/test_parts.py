@@ -10,12 +10,14 @@ from qfr_torch.backends.bilinear.descent import PairSampler
 from qfr_torch.backends.bilinear.fallback import Fallback, choose_learnt_weight
 from qfr_torch.backends.bilinear.objective import cost
 from qfr_torch.backends.bilinear.pooling import pool
-from qfr_torch.backends.bilinear.projection import Variation
 from qfr_torch.backends.bilinear.sampling import random_templates, with_more_impostors
 from qfr_torch.backends.bilinear.terms import Ensemble, TermNetwork
+from qfr_torch.backends.bilinear.variation import Variation, learn_variations
+from qfr_torch.backends.training_data import Images
 from qfr_torch.data.pairs import PairList
 from qfr_torch.data.templates import Templates
 from qfr_torch.metrics.calibration import AffineMap
+from qfr_torch.numerics.subspace import Subspace
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +33,7 @@ def every_pair(people):
 def test_the_metric_is_the_cross_term_of_two_joint_gaussians():
     roots = torch.randn(2, 5, 30, dtype=torch.float64)
     within, between = roots @ roots.mT
-    factor = Variation(None, None, None, within, between).factor(0.6)
+    factor = Variation(Subspace(), None, None, None, within, between).factor(0.6)
     within, between = (0.4 * each + 0.6 * each.trace() / 5 * torch.eye(5) for each in (within, between))
     joint = torch.cat([torch.cat([within + between, between], 1), torch.cat([between, within + between], 1)])
     cross = -joint.inverse()[:5, 5:].float()
@@ -41,8 +43,9 @@ def test_the_metric_is_the_cross_term_of_two_joint_gaussians():
 def test_the_nuisance_is_half_of_what_features_do_within_a_person_and_not_between_people():
     people = torch.arange(200).repeat_interleave(5)
     own, passing = torch.randn(200, 1)[people], torch.randn(1000, 1)
-    values = torch.cat([own, passing], 1) + 0.05 * torch.randn(1000, 2)
-    left = Variation.of(values, own + passing, people).residuals(values, own + passing)
+    values = F.pad(torch.cat([own, passing], 1) + 0.05 * torch.randn(1000, 2), (0, 1), value=100)
+    (variation,) = learn_variations(Images(values, own + passing, people), [people >= 0])
+    left = 100 * variation.residuals(F.normalize(values), own + passing)
     assert torch.corrcoef(torch.stack([left[:, 0], own[:, 0]]))[0, 1] > 0.99
     assert left[:, 1].view(200, 5).var(1).mean() == pytest.approx(0.25, abs=0.04)
 
@@ -132,3 +135,25 @@ def test_what_was_learnt_needs_a_gain_that_holds_across_enough_people():
     assert earned(40, helped=40) == 1
     assert 0 < earned(10, helped=10) < 0.5
     assert earned(40, helped=2) == earned(3, helped=3) == 0
+
+
+@pytest.mark.parametrize("size", [20, 1100])
+def test_streamed_people_count_as_if_they_were_held(size):
+    people = torch.arange(90).repeat_interleave(4)
+    images = Images(torch.randn(90, size)[people] + torch.randn(360, size), torch.randn(360, 2), people)
+    held, others = (
+        people < 40,
+        [Images(*(each[rows] for each in images)) for rows in (slice(160, 280), slice(280, None))],
+    )
+    (streamed,) = learn_variations(images, [held], others)
+    units = F.normalize(images.embeddings)
+    coordinates = streamed.subspace(units)[:, : min(size, 160)].double()
+    expected = (
+        (coordinates.view(90, 4, -1) - coordinates.view(90, 4, -1).mean(1, keepdim=True))
+        .flatten(0, 1)
+        .T.cov(correction=90)
+    )
+    torch.testing.assert_close(
+        streamed.within[: len(expected), : len(expected)], expected, atol=0.02 * float(expected.max()), rtol=0
+    )
+    torch.testing.assert_close(streamed.subspace.lift(*[streamed.subspace(units)] * 2, units), units)
