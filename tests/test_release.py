@@ -17,7 +17,7 @@ from PIL import Image
 
 from qfr_torch.io.writing import write_table
 from qfr_torch.vision import embedders
-from qfr_torch.vision.hub import SFACE, HubModel, sha256
+from qfr_torch.vision.hub import SFACE, YUNET, HubModel, sha256
 from qfr_torch.vision.rendering import invent_people, photograph
 
 ROOT = Path(__file__).parents[1]
@@ -49,7 +49,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
 
 
 @pytest.fixture
-def users_files(qfr, faces, strangers, fitted, monkeypatch):
+def users_files(qfr, faces, strangers, fitted, yunet, monkeypatch):
     """What the manual calls the user's own: photos, embeddings and scores. A small network stands in for SFace."""
     faces.replace(extra={"camera": np.arange(len(faces)) % 2}).save("faces.npz")
     faces.replace(subjects=None).save("new_camera.npz")
@@ -71,7 +71,7 @@ def users_files(qfr, faces, strangers, fitted, monkeypatch):
         np.savetxt(file.with_suffix(".pos"), torch.view_as_real(points[:2]).view(1, 4))
     network = torch.nn.Sequential(torch.nn.AvgPool2d(16), torch.nn.Flatten()).eval()
     torch.onnx.export(network, (torch.zeros(1, 3, 112, 112),), "network.onnx", verbose=False)
-    monkeypatch.setattr(HubModel, "fetch", lambda *_: Path("network.onnx"))
+    monkeypatch.setattr(HubModel, "fetch", lambda self, *_: yunet if self is YUNET else Path("network.onnx"))
     monkeypatch.setattr(embedders, "SFACE", replace(SFACE, checksum=sha256(Path("network.onnx"))))
 
 

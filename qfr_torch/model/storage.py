@@ -1,6 +1,7 @@
 """The files of models and galleries, which hold only tensors and plain data, and say which format they are in."""
 
 import pickle
+import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -69,6 +70,9 @@ def _load(file: IO[bytes], kind: Kind) -> Any:
         members = archive.infolist()
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):
             raise zipfile.BadZipFile("it is compressed")
+        # No checksum covers this flag, and torch gives a member that has it whatever was in memory.
+        if any(member.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY for member in members):
+            raise zipfile.BadZipFile("a member is marked as a folder")
         if kind == "model" and sum(member.file_size for member in members) > LARGEST_MODEL:
             raise zipfile.BadZipFile("it is larger than 4 GiB")
         # torch.load does not compare checksums, so a flipped bit would silently change the scores.

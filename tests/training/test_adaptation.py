@@ -67,8 +67,9 @@ def test_a_shift_that_no_feature_shows_is_removed_too(source):
     samples, unseen = (each.replace(embeddings=each.embeddings + 0.4) for each in (samples, unseen))
     adapted = adapt(source, samples.replace(subjects=None))
     assert judge(adapted, unseen)[1] < 0.02 < judge(source, unseen)[1]
-    adapted.calibration = source.calibration
-    assert judge(adapted, unseen)[1] < 0.02
+    home = camera(300, 4, seed=7)
+    before, after = (model(unseen, unseen).median() - source(home, home).median() for model in (source, adapted))
+    assert abs(after) < before / 3
 
 
 def test_any_method_gets_new_thresholds_from_labels_but_not_without(unseen):
