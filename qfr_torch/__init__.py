@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from qfr_torch.matchers.gradient import GradientDirection
     from qfr_torch.model.gallery import Gallery
     from qfr_torch.model.verifier import Verifier
+    from qfr_torch.people.clustering import cluster
     from qfr_torch.quality.separation import snms_quality
     from qfr_torch.training.adaptation import adapt
     from qfr_torch.training.fitting import fit
@@ -28,6 +29,7 @@ __all__ = [
     "Samples",
     "Verifier",
     "adapt",
+    "cluster",
     "fit",
     "metrics",
     "snms_quality",
@@ -42,6 +44,7 @@ _HOMES = {
     "Samples": "data.samples",
     "Verifier": "model.verifier",
     "adapt": "training.adaptation",
+    "cluster": "people.clustering",
     "fit": "training.fitting",
     "snms_quality": "quality.separation",
 }

@@ -10,4 +10,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      pack: imm,cfp,lfw_mixed,yaleb
+      pack: imm,cfp,lfw_mixed,lfw_clean,muct_mixed,frmdb,yaleb

@@ -1,5 +1,5 @@
 # @package _global_
-# The default method beside the baselines and paper 1, on four sets of embeddings.
+# The default method beside the baselines and paper 1, on seven sets of embeddings.
 pack: cfp
 data:
   path: ${oc.env:QFR_DATA,../shared/data}/${pack}.npz
@@ -8,4 +8,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      pack: imm,cfp,lfw_mixed,yaleb
+      pack: imm,cfp,lfw_mixed,lfw_clean,muct_mixed,frmdb,yaleb

@@ -20,6 +20,11 @@ from qfr_torch.data.templates import Templates
 from qfr_torch.metrics.rates import eer
 from qfr_torch.numerics.codes import Codes, Pairs, Side, take
 
+NEEDS_REPEATS = (
+    "this method learns from people who have several images, and there are too few of those; add images, or use "
+    "bilinear or raw on embeddings"
+)
+
 
 @dataclass(frozen=True)
 class Context:
@@ -82,6 +87,14 @@ class Backend(nn.Module):
             copy.fit(data.among(parts != part), engine.with_validation(f"without_part_{part}", validate))
         self.fit(data, engine)
         return copies
+
+    def of_population(
+        self, embeddings: Tensor | None, features: Tensor, parts: Tensor
+    ) -> tuple[Backend, Sequence[Backend]]:
+        """A back end fitted on N images with no genuine pair, and for each of their ``parts`` (N,) one without it."""
+        if self.learns:
+            raise InputError(NEEDS_REPEATS)
+        return self, [self] * len(parts.unique())
 
     def score_data(self, data: TrainingData) -> Tensor:
         """The scores (T,) of the pairs in ``data``."""

@@ -21,6 +21,9 @@ class Engine(Protocol):
     def with_validation(self, name: str, validate: Callable[[], float]) -> "Engine":
         """The same engine, logging under ``name``, with the EER that ``validate`` returns beside the loss."""
 
+    def unwatched(self) -> "Engine":
+        """The same engine, logging nothing."""
+
     def iterate(self, module: nn.Module, update: Callable[[], Tensor], steps: int) -> None:
         """Calls ``update``, which changes ``module`` and returns its log-likelihood, until that stops rising."""
 

@@ -3,7 +3,10 @@
 import re
 from importlib.resources import files
 
-COMMANDS = ("train", "evaluate", "score", "quality", "verify", "embed", "export", "adapt")
+COMMANDS = (
+    *("embed", "train", "verify", "enrol", "identify", "cluster", "audit"),
+    *("evaluate", "score", "quality", "adapt", "export"),
+)
 _CONF = files("qfr_torch.conf")
 
 
@@ -21,7 +24,12 @@ def command_help(command: str) -> str:
     text = _text(command)
     about = [line[2:] for line in text.partition("defaults:")[0].splitlines()]
     texts = [text, *map(_text, re.findall(r"^  - ([a-z]+)$", text, re.M))]
-    options = [f"  {setting:<26}{meaning}" for each in texts for setting, meaning in _options(each)]
+    # A command's own config comes first, and may give a shared option another default.
+    described = {
+        setting.partition("=")[0]: (setting, meaning) for each in texts[::-1] for setting, meaning in _options(each)
+    }
+    order = dict.fromkeys(setting.partition("=")[0] for each in texts for setting, _ in _options(each))
+    options = ["  {:<26}{}".format(*described[name]) for name in order]
     groups = dict.fromkeys(group for each in texts for group in re.findall(r"^  - ([a-z]+): ", each, re.M))
     choices = [f"{group}: {', '.join(_choices(group))}" for group in [*groups, *(["method"] * (command == "evaluate"))]]
     closing = "--cfg job shows the whole config. --multirun sweeps values given as a,b, each into its own folder."

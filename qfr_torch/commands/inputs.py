@@ -1,11 +1,12 @@
 """Reading what a command's options name."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from qfr_torch.base.errors import InputError
+from qfr_torch.base.errors import InputError, some
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import FitOptions, ModelOptions, Options, ScoredOptions
 from qfr_torch.data.comparisons import Comparisons
@@ -15,6 +16,7 @@ from qfr_torch.io.samples import read_samples
 from qfr_torch.model.decisions import NO_EMBEDDING
 from qfr_torch.model.gallery import Gallery
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.people.labels import labels_say_nothing
 
 
 def model(job: Job[ModelOptions]) -> Verifier:
@@ -22,10 +24,20 @@ def model(job: Job[ModelOptions]) -> Verifier:
     return Verifier.load(Path(job.required("checkpoint", job.options.checkpoint)).expanduser()).to(job.device)
 
 
+def optional_model(job: Job[ModelOptions]) -> tuple[Verifier | None, Samples]:
+    """The model, if one is named, and the samples in ``data.path``."""
+    if job.options.checkpoint is None:
+        return None, samples(job, photo_settings(job))
+    verifier = model(job)
+    return verifier, samples_for(verifier, job)
+
+
 def photo_settings(job: Job[Options], fallback: str = "sface") -> Photos:
     """How photos become samples. ``fallback`` is the embedder that ``auto`` means."""
-    options, data = job.options, job.options.data
-    chosen = options.detector, options.embedder, data.perturb, data.eye_noise, options.seed
+    options, data, detector = job.options, job.options.data, job.options.detector
+    if detector.get("faces") is None and detector.get("name") != "none":
+        detector = detector | {"faces": "all"}
+    chosen = detector, options.embedder, data.perturb, data.eye_noise, options.seed
     return Photos(*chosen, job.device, fallback=fallback, processes=job.processes)
 
 
@@ -96,6 +108,18 @@ def labelled_data(job: Job[FitOptions], pixels: bool) -> tuple[Samples | None, C
 
     job.say("No data given: using synthetic faces, whose figures say nothing of real ones. Name yours with data.path=")
     return synthetic_faces(seed=job.options.seed), None
+
+
+def with_labels_that_hold(found: Samples, labelled: bool) -> Samples:
+    """``found`` without subjects unless ``labelled``, or if they come with photos whose faces contradict them."""
+    if labelled and "path" in found.extra and labels_say_nothing(found):
+        warnings.warn(
+            f"the photos under {some(np.unique(found.column('subjects')), 3)} are no more alike than any others, so "
+            "those names are not taken for people",
+            stacklevel=1,
+        )
+        labelled = False
+    return found if labelled else found.replace(subjects=None)
 
 
 def reasons(table: Samples) -> dict[str, str]:

@@ -55,7 +55,7 @@ class Options:
 
 @dataclass(kw_only=True)
 class ModelOptions(Options):
-    """Those of a command that uses a model, which are all that ``quality`` has."""
+    """Those of a command that uses a model, which are all that ``quality`` and ``audit`` have."""
 
     checkpoint: str | None
 
@@ -91,6 +91,7 @@ class FitOptions(ScoredOptions):
 @dataclass(kw_only=True)
 class TrainOptions(FitOptions):
     method: dict[str, Any]
+    labelled: bool
 
 
 @dataclass(kw_only=True)
@@ -144,6 +145,25 @@ class AdaptOptions(ModelOptions):
     labelled: bool
 
 
+@dataclass(kw_only=True)
+class EnrolOptions(ModelOptions):
+    gallery: str | None
+    person: str | None
+    remove: list[str]
+
+
+@dataclass(kw_only=True)
+class IdentifyOptions(DecisionOptions):
+    gallery: str | None
+    probes: str | None
+    fpir: float
+
+
+@dataclass(kw_only=True)
+class ClusterOptions(ModelOptions):
+    page: bool
+
+
 SCHEMAS: dict[str, type[Options]] = {
     "train": TrainOptions,
     "evaluate": EvaluateOptions,
@@ -153,4 +173,8 @@ SCHEMAS: dict[str, type[Options]] = {
     "embed": Options,
     "export": ExportOptions,
     "adapt": AdaptOptions,
+    "enrol": EnrolOptions,
+    "identify": IdentifyOptions,
+    "cluster": ClusterOptions,
+    "audit": ModelOptions,
 }

@@ -4,26 +4,16 @@ import os
 import re
 
 PATHS = {
-    *(
-        "out",
-        "checkpoint",
-        "probe",
-        "probes",
-        "gallery",
-        "cohort",
-        "trials",
-        "scores",
-        "detector.path",
-        "embedder.path",
-    ),
+    *("out", "checkpoint", "probe", "probes", "gallery", "cohort", "trials", "scores"),
     *("data.path", "data.scores", "data.labels", "data.features", "data.genuine", "data.impostor"),
+    *("detector.path", "embedder.path"),
 }
-_COLUMNS = {"quality", "report.by"}
+_NAMES = {"quality", "report.by", "person", "remove"}
 _ITEM = re.compile(r"""\s*('[^']*'|"[^"]*"|[^,]*?)\s*(?:,|$)""")
 
 
 def for_hydra(arguments: list[str]) -> list[str]:
-    """``arguments`` with the values of path and column options quoted, and ``options.NAME=`` marked as an addition."""
+    """``arguments`` with the values of paths and names quoted, and ``options.NAME=`` marked as an addition."""
     sweeping = bool({"--multirun", "-m"} & set(arguments))
     return [_override(argument, sweeping) for argument in arguments]
 
@@ -32,7 +22,7 @@ def _override(argument: str, sweeping: bool) -> str:
     name, assigned, value = argument.partition("=")
     if name.startswith("options."):
         return f"++{argument}"
-    if not assigned or name.lstrip("+") not in PATHS | _COLUMNS or value == "null":
+    if not assigned or name.lstrip("+") not in PATHS | _NAMES or value == "null":
         return argument
     if os.path.exists(value):  # noqa: PTH110 (unlike Path.exists, it answers for a name that is too long)
         return f"{name}={_quoted(value)}"

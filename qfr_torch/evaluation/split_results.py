@@ -118,7 +118,7 @@ def evaluate_split(verifier: Verifier, split: Split, analyses: Analyses, process
         classes = TrialScorer(Scorer.of(verifier), split.development).distributions(split.development)
         result.thresholds[None] = metrics.eer_threshold(*classes)
         result.development = metrics.error_rates(*classes, result.thresholds[None])
-    elif verifier.calibration.impostors:
+    elif verifier.calibration.impostors and verifier.method.labelled:
         result.thresholds[None] = verifier.threshold()
     if trials.layout != "list" and len(searched := watch_list(trials, analyses.seed)):
         result.searches = searches = search(scorer, searched)

@@ -22,10 +22,10 @@ from qfr_torch.metrics.distribution import Classes
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.trial_scorer import TrialScorer
 from qfr_torch.model.verifier import Verifier
-from qfr_torch.training.fitting import train, untrained
 from qfr_torch.training.front_ends import HeldOutFrontEnd
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.resolving import needs_fitting
+from qfr_torch.training.supervised import train, untrained
 
 T = TypeVar("T")
 

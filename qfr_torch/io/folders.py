@@ -12,7 +12,16 @@ from qfr_torch.data.names import PHOTO_SUFFIXES
 from qfr_torch.data.samples import Samples
 
 _BANCA = re.compile(r"(?P<real>\d+)_[fm]_(?P<group>g1|g2|wm)_s(?P<session>\d+)_(?P<claimed>\d+)_[a-z]+_\d+")
-_FLAT = re.compile(r"(.+)[-_][^-_]*")
+_FLAT = re.compile(r"(.+)[-_]([^-_]*)")
+_NOBODY = re.compile(
+    r"_?(img|dsc[fn]?|pxl|mvimg|vid|gopr|dji|p(?=\d{7})|(image|photo|picture|pic|frame|scan)s?)[-_ ]?(\d[-_ .\d]*)?"
+    r"|(whatsapp image|screen ?shot|signal)([-_ ]\d.*)?|[-\da-f]{23,}"
+    r"|dcim|\d{3}(apple|canon|nikon|msdcf|andro|media)|camera( roll)?"
+    r"|train(ing)?|test(ing)?|val(idation)?|unknown|unlabell?ed|unsorted|misc|others?",
+    re.I,
+)
+"""What cameras, phones and people call files and folders that are of nobody in particular."""
+_DATE = re.compile(r"(19[5-9]\d|20[0-3]\d)([-_. ]?(0[1-9]|1[0-2])([-_. ]?[0-3]\d([-_ T].*)?)?)?")
 
 
 def list_photos(source: Path) -> Samples:
@@ -34,7 +43,7 @@ def photo_names(files: Sequence[PurePosixPath]) -> list[str]:
 
 
 def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
-    """``listing`` with ``subjects`` if most ``files`` tell their person, and with all that BANCA's names tell."""
+    """``listing`` with ``subjects`` if any ``files`` tell their person, and with all that BANCA's names tell."""
     banca = [match for file in files if (match := _BANCA.fullmatch(file.stem))]
     if len(banca) == len(files):
         extra = {"session": [int(name["session"]) for name in banca], "claimed": [name["claimed"] for name in banca]}
@@ -45,18 +54,37 @@ def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
         )
     folders = {file.parent.parts for file in files}
     shared = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False)))
-    people = [_person(file.parts[shared:]) for file in files]
+    people = _people([file.parts[shared:] for file in files])
     # One folder is one person, unless its files' names tell of enough people to train on.
     if shared and all(len(file.parts) == shared + 1 for file in files) and len(set(people)) < 4:
-        people = [_person(file.parts[shared - 1 :]) for file in files]
-    return listing.replace(subjects=people) if 2 * people.count("") < len(people) else listing
+        people = _people([file.parts[shared - 1 :] for file in files])
+    return listing.replace(subjects=people) if any(people) else listing
 
 
-def _person(parts: tuple[str, ...]) -> str:
-    if len(parts) > 1:
-        return _printable(parts[0])
-    match = _FLAT.fullmatch(PurePosixPath(*parts).stem)
-    return _printable(match[1]) if match else ""
+def person_in(stem: str) -> str:
+    """Whom a lone photo's name tells of, less any number at its end; empty if a camera gave it."""
+    match = _FLAT.fullmatch(stem)
+    person = match[1] if match and any(map(str.isdigit, match[2])) else stem
+    return "" if _NOBODY.fullmatch(person) else person
+
+
+def _people(files: Sequence[tuple[str, ...]]) -> list[str]:
+    """The person of each of ``files``, which are given as the parts of their paths; empty where there is no telling."""
+    tops = {parts[0] for parts in files if len(parts) > 1}
+    if tops and all(_NOBODY.fullmatch(top) or _DATE.fullmatch(top) for top in tops):
+        return _people([parts[1:] or parts for parts in files])
+    stems = [PurePosixPath(parts[-1]).stem for parts in files]
+    flat = [_FLAT.fullmatch(stem) if len(parts) == 1 else None for stem, parts in zip(stems, files, strict=True)]
+    endings = Counter(match[2] for match in flat if match)
+    # An ending that counts or describes a photo has a digit, or comes again. Any other is a surname.
+    surnames = 2 * sum(count == 1 and ending.isalpha() for ending, count in endings.items()) > endings.total()
+    people = [
+        parts[0] if len(parts) > 1 else "" if not match else stem if surnames else match[1]
+        for parts, stem, match in zip(files, stems, flat, strict=True)
+    ]
+    if all(_DATE.fullmatch(person) for person in people if person):
+        return [""] * len(people)
+    return ["" if _NOBODY.fullmatch(person) else _printable(person) for person in people]
 
 
 def _printable(name: str) -> str:

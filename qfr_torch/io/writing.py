@@ -8,6 +8,7 @@ import polars as pl
 from torch import Tensor
 
 from qfr_torch.base.files import PathLike, atomic
+from qfr_torch.data.samples import Samples
 
 # Names that already begin with the guard get one more, so that taking one off always restores the name.
 _FORMULA = r"('*[=+\-@\t\r])"
@@ -19,6 +20,14 @@ def write_table(path: PathLike, columns: Mapping[str, Any]) -> None:
     frame = pl.DataFrame({name: _cells(values) for name, values in zip(header, columns.values(), strict=True)})
     with atomic(path) as draft:
         frame.write_csv(draft)
+
+
+def box_columns(faces: Samples) -> dict[str, np.ndarray]:
+    """The columns that say in which photo each of ``faces`` is, and where, if they come from photos."""
+    if np.shape(boxes := faces.extra.get("box", ()))[1:] != (4,):
+        return {}
+    sides = dict(zip(("left", "top", "width", "height"), np.round(boxes, 1).T, strict=True))
+    return {"photo": faces.extra.get("photo", faces.names), **sides}
 
 
 def unguarded(text: pl.Series) -> pl.Series:

@@ -134,10 +134,11 @@ class Calibration(nn.Module):
 
     def set_thresholds(self, threshold: Callable[[float], float], impostors: int) -> None:
         """Takes the ``threshold`` of each false match rate from elsewhere, as if from so many impostor pairs."""
-        equal = self.equal_error_fmr
+        if len(self.eer_threshold_bits):
+            self.eer_threshold_bits = _bits([threshold(self.equal_error_fmr)])
         self.false_matches = torch.from_numpy(tail_ranks(impostors, _TABLE_DETAIL))
         rates = [max(count, FEWEST_FALSE_MATCHES) / impostors for count in self.false_matches.tolist()]
-        self.threshold_bits, self.eer_threshold_bits = _bits([*map(threshold, rates)]), _bits([threshold(equal)])
+        self.threshold_bits = _bits([*map(threshold, rates)])
 
 
 def _bits(values: Sequence[float] | np.ndarray) -> Tensor:

@@ -53,6 +53,10 @@ class UnlabelledThresholds:
             return _threshold(self.impostor, fmr)
         return _extrapolated(self.impostor, self.trained, self.lowest_rate, self.trained.threshold(fmr))
 
+    def rough_threshold(self, fmr: float) -> float:
+        """The threshold for ``fmr``, however few pairs support it."""
+        return _threshold(self.impostor, fmr)
+
     def rate_at(self, threshold: float) -> float:
         """The share of the cohort's impostor pairs that ``threshold`` accepts."""
         return float(1 - self.impostor.below(threshold) / self.impostor.total)

@@ -18,6 +18,7 @@ from qfr_torch.model.cohort import CheckedCohort
 from qfr_torch.model.encoded import Encoded
 from qfr_torch.model.gallery import Gallery, entries_of, share_of
 from qfr_torch.model.scorer import Scorer
+from qfr_torch.model.search import best_matches
 from qfr_torch.model.tiling import row_by_row_tile
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.precision import inference
@@ -138,6 +139,16 @@ class DecisionRule:
         encoded, enrolled = scorer.encode(probes, "probe", warn=False), scorer.enrol(gallery, warn=False)
         scores = scorer.compare(row_by_row_tile(scorer, encoded, enrolled), given)
         return self.decide(scores, self.doubts(probes, encoded), self.doubts(gallery, enrolled.encoded))
+
+    @inference
+    def identify(self, probes: Samples, gallery: Gallery) -> Identifications:
+        """The decision on each probe and its best entry."""
+        encoded = self.scorer.encode(probes, "probe", warn=False)
+        scores, places = (best[:, 0] for best in best_matches(self.scorer, encoded, gallery, 1))
+        best = gallery[places.clamp_min(0).cpu().numpy()]
+        found = self.decide_search(scores, self.doubts(probes, encoded), self.doubts(best, best.encoded))
+        people = np.where(found.outcomes == "match", best.people, "")
+        return Identifications(found.outcomes, scores, found.threshold, found.reasons, people, places)
 
     def decide(self, scores: Tensor, probes: Doubts, gallery: Doubts) -> Decisions:
         """The decisions on pairs with these ``scores`` (N,), given the doubts of each side."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ import torch
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.base.files import PathLike
 from qfr_torch.base.processes import Processes
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import NUMERIC, TEXT, Samples
 from qfr_torch.data.templates import first_appearance, template_rows
 from qfr_torch.model import storage
 from qfr_torch.model.encoded import Encoded, PreparedGallery
@@ -28,6 +29,7 @@ class Gallery:
         names, subjects: (G,) text for each entry.
         model: The identity of the model that encoded it, which no other model accepts.
         retake: (G,) as in the samples, if they were single photos.
+        images: The samples that its templates were pooled from, if it keeps them so that a template can grow.
         prepared: The entries as they were last made ready to compare, for each device and type.
         rounded: Likewise, their vectors in half precision.
     """
@@ -37,6 +39,7 @@ class Gallery:
     subjects: np.ndarray | None
     model: str = ""
     retake: np.ndarray | None = None
+    images: Samples | None = None
     prepared: dict[object, PreparedGallery] = field(default_factory=dict, repr=False)
     rounded: dict[object, list[torch.Tensor]] = field(default_factory=dict, repr=False)
 
@@ -50,7 +53,7 @@ class Gallery:
         return f"Gallery({len(self):,} entries)"
 
     def __getitem__(self, places: np.ndarray) -> Gallery:
-        """A copy of the entries at ``places``."""
+        """A copy of the entries at ``places``, without any ``images``."""
         subjects, retake = (None if text is None else text[places] for text in (self.subjects, self.retake))
         return Gallery(self.encoded[torch.from_numpy(places)], self.names[places], subjects, self.model, retake)
 
@@ -68,7 +71,9 @@ class Gallery:
         retake = np.concatenate(
             [np.full(len(each), "") if each.retake is None else each.retake for each in (self, more)]
         )
-        return Gallery(encoded, np.concatenate([self.names, more.names]), subjects, self.model, retake)
+        kept = [each.images for each in (self, more) if each.images is not None]
+        images = Samples.concatenate(kept) if kept else None
+        return Gallery(encoded, np.concatenate([self.names, more.names]), subjects, self.model, retake, images)
 
     @property
     def people(self) -> np.ndarray:
@@ -84,10 +89,14 @@ class Gallery:
 
     def without(self, person: str | int) -> Gallery:
         """The gallery less every entry of ``person``, of whom it keeps nothing."""
-        kept = np.flatnonzero(self.people != str(person))
-        if len(kept) == len(self):
+        if str(person) not in self.people:
             raise InputError(f"{str(person)!r} is not in the gallery")
-        return self[kept]
+        return self.without_all([str(person)])
+
+    def without_all(self, people: Sequence[str] | np.ndarray) -> Gallery:
+        """The gallery less any of ``people`` that it has."""
+        images = self.images and self.images[~np.isin(self.images.column("subjects"), people)]
+        return replace(self[np.flatnonzero(~np.isin(self.people, people))], images=images or None)
 
     def save(self, path: PathLike) -> None:
         """Writes the gallery, which is biometric data, atomically."""
@@ -104,6 +113,7 @@ class Gallery:
             "subjects": None if self.subjects is None else self.subjects.tolist(),
             "model": self.model,
             "retake": None if self.retake is None else self.retake.tolist(),
+            "images": self.images and _stored(self.images),
         }
         storage.write(path, "gallery", content)
 
@@ -116,7 +126,15 @@ class Gallery:
             subjects, retake = (
                 None if content[key] is None else np.array(content[key], dtype=str) for key in ("subjects", "retake")
             )
-            return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"], retake)
+            images = content["images"] and Samples(**content["images"])
+            return Gallery(encoded, np.array(content["names"], dtype=str), subjects, content["model"], retake, images)
+
+
+def _stored(images: Samples) -> dict[str, Any]:
+    """The arguments of :class:`Samples`, as tensors of their own and plain text."""
+    numbers = {name: values.cpu().clone() for name in NUMERIC if (values := getattr(images, name)) is not None}
+    text = {name: values.tolist() for name in TEXT if (values := getattr(images, name)) is not None}
+    return numbers | text | {"feature_names": images.feature_names, "embedder": images.embedder}
 
 
 AnySide = TypeVar("AnySide", Samples, Gallery, Samples | Gallery)

@@ -35,6 +35,8 @@ class Method:
         black_boxes: The names of the matchers whose scores are given.
         sided: Whether probes and gallery entries are different kinds of image.
         fmr: The false match rate that the model is trained for.
+        labelled: Whether labels gave the genuine pairs that it was calibrated on. If not, its score is no likelihood
+            ratio, and no rate of false rejections is known.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Method:
     black_boxes: tuple[str, ...] = ()
     sided: bool = False
     fmr: float = DEFAULT_FMR
+    labelled: bool = True
 
     @property
     def matcher_names(self) -> tuple[str, ...]:
@@ -90,6 +93,7 @@ class Method:
             "black_boxes": list(self.black_boxes),
             "sided": self.sided,
             "fmr": self.fmr,
+            "labelled": self.labelled,
         }
 
     @staticmethod
@@ -106,4 +110,5 @@ class Method:
             black_boxes=tuple(stored["black_boxes"]),
             sided=stored["sided"],
             fmr=stored["fmr"],
+            labelled=stored["labelled"],
         )

@@ -61,6 +61,7 @@ def _model_1_to_2(old: Content) -> Content:
             "squares": features["squares"],
             "client_thresholds": method["thresholds"] == "client",
             "fmr": method["backend"].get("fmr", 1e-3),
+            "labelled": True,
         },
         "signature": old["signature"] | {"scales": _scales_of_measures(old), "sketches": (), "defects": ()},
         "tensors": {renamed.get(key, key): value for key, value in tensors.items()},
@@ -112,8 +113,7 @@ def _gallery_1_to_2(old: Content) -> Content:
         "threshold_images": codes.pop("held", None),
     }
     unassessed = {"trust": torch.full(apart["failed"].shape, torch.nan, dtype=torch.float32), "description": None}
-    unassessed["retake"] = None
-    return old | apart | unassessed | {"codes": codes}
+    return old | apart | unassessed | {"codes": codes, "retake": None, "images": None}
 
 
 MIGRATIONS: list[dict[str, Callable[[Content], Content]]] = [{"model": _model_1_to_2, "gallery": _gallery_1_to_2}]

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -78,7 +77,7 @@ class Verifier(nn.Module):
     @property
     def calibrated(self) -> bool:
         """Whether a score is a natural-log likelihood ratio."""
-        return self.backend.calibrated
+        return self.backend.calibrated and self.method.labelled
 
     # Scores
 
@@ -210,14 +209,10 @@ class Verifier(nn.Module):
         The threshold is set from the ``cohort``, or else from the job itself if it has enough different people.
         """
         scorer = self._scorer(gallery)
-        encoded, enrolled = scorer.encode(probes, "probe", warn=False), scorer.enrol(gallery, warn=False)
+        require_kind("the probe side", probes, Samples)
+        enrolled = scorer.enrol(gallery, warn=False)
         checked = check_cohort(scorer, (probes, enrolled)) if cohort is None else self._checked(cohort)
-        rule = DecisionRule.for_search(scorer, fpir, len(enrolled), checked)
-        scores, places = (best[:, 0] for best in best_matches(scorer, encoded, enrolled, 1))
-        best = enrolled[places.clamp_min(0).cpu().numpy()]
-        found = rule.decide_search(scores, rule.doubts(probes, encoded), rule.doubts(best, best.encoded))
-        people = np.where(found.outcomes == "match", best.people, "")
-        return Identifications(found.outcomes, scores, found.threshold, found.reasons, people, places)
+        return DecisionRule.for_search(scorer, fpir, len(enrolled), checked).identify(probes, enrolled)
 
     @inference
     def threshold(
@@ -237,6 +232,8 @@ class Verifier(nn.Module):
             if fmr is not None:
                 raise InputError("give fpir with gallery_size, and without fmr")
             return DecisionRule.for_search(self._scorer(), fpir, gallery_size, self._checked(cohort)).threshold
+        if fmr is None and not self.method.labelled:
+            raise InputError("without labels, no threshold of equal errors is known; name a rate, such as fmr=1e-3")
         if fmr is None and cohort is None:
             return self.calibration.threshold(None)
         rate = self.calibration.equal_error_fmr if fmr is None else fmr

@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from qfr_torch.numerics.blocks import spans, take_rows
+
 # Multiply-adds below which the plain product wins, as the other routes have a cost for each call.
 _WORTH_ONEDNN = 2**22
 WORTH_SPLITTING = 2**33
@@ -65,3 +67,11 @@ def split_product(rows: Tensor, columns: Tensor, out: Tensor | None = None) -> T
         return torch.mm(rows, columns.T, out_dtype=torch.float32, out=out)
     found = torch.mm(rows, columns.T, out_dtype=torch.float32)
     return found if out is None else out.copy_(found)
+
+
+def listed_products(left: Tensor, right: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """The inner products (T,) of the ``rows`` of ``left`` and those ``columns`` of ``right``, a few at a time."""
+    products = left.new_empty(len(rows))
+    for pairs in spans(len(rows), 1024 if left.is_cpu else 2**16):
+        products[pairs] = torch.linalg.vecdot(take_rows(left, rows[pairs]), take_rows(right, columns[pairs]))
+    return products

@@ -1,1 +1,1 @@
-"""Who is who in a set of images: checks of its labels."""
+"""Who is who in a set of images: clustering, and checks of its labels."""

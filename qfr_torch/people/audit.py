@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from qfr_torch.data.trials import Trials
-from qfr_torch.people.labels import OnePerson, WrongLabels, labels_of_one_person, wrong_labels
+from qfr_torch.model.verifier import Verifier
+from qfr_torch.people.few_labels import MOST_LABELS, judge_by_model
+from qfr_torch.people.labels import OnePerson, WrongLabels, are_enough, labels_of_one_person, wrong_labels
 from qfr_torch.people.repeats import first_copies, first_frames, near_copies
 from qfr_torch.people.vectors import unit_vectors
 
@@ -29,21 +31,26 @@ class Audit:
     doubles: list[OnePerson]
 
 
-def audit(trials: Trials, device: torch.device | None = None) -> Audit:
-    """Checks the images of ``trials``. In a template, a repeat or a stray does little harm, and is let be."""
+def audit(trials: Trials, device: torch.device | None = None, verifier: Verifier | None = None) -> Audit:
+    """Checks the images of ``trials``. In a template, a repeat or a stray does little harm, and is let be.
+
+    A few labels cannot be judged by themselves, but a ``verifier`` can judge them.
+    """
     samples, vectors = trials.samples, unit_vectors(trials, device)
     labels, people = np.unique(samples.column("subjects")), samples.numbered()
     single = samples.templates is None
     originals = _originals(trials, vectors, people) if single else torch.arange(len(people))
-    wrong, doubles = WrongLabels(people[:0], people[:0], torch.empty(0)), []
-    if vectors is not None:
-        rows = ((originals == torch.arange(len(people))) & ~samples.failed).nonzero()[:, 0]
-        if single:
-            wrong = wrong_labels(vectors[rows], people[rows])
-            wrong = wrong._replace(rows=rows[wrong.rows])
-        rows = rows[~torch.isin(rows, wrong.rows)]
-        doubles = labels_of_one_person(vectors[rows], people[rows])
-    return Audit(labels, people, originals, wrong, doubles)
+    wrong = WrongLabels(people[:0], people[:0], torch.empty(0))
+    if vectors is None:
+        return Audit(labels, people, originals, wrong, [])
+    rows = ((originals == torch.arange(len(people))) & ~samples.failed).nonzero()[:, 0]
+    if verifier is not None and not are_enough(people[rows]) and len(labels) <= MOST_LABELS:
+        wrong, doubles = judge_by_model(verifier, samples[rows], people[rows], vectors[rows])
+    else:
+        wrong = wrong_labels(vectors[rows], people[rows]) if single else wrong
+        right = rows[~torch.isin(rows, rows[wrong.rows])]
+        doubles = labels_of_one_person(vectors[right], people[right])
+    return Audit(labels, people, originals, wrong._replace(rows=rows[wrong.rows]), doubles)
 
 
 def _originals(trials: Trials, vectors: Tensor | None, people: Tensor) -> Tensor:

@@ -4,17 +4,21 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.distributions import Normal, StudentT
 
+from qfr_torch.data.assembly import define_trials
+from qfr_torch.data.samples import Samples
+from qfr_torch.metrics.rates import eer
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.groups import group_means
-from qfr_torch.numerics.product import product
-from qfr_torch.people.vectors import whitened
+from qfr_torch.numerics.product import listed_products, product
+from qfr_torch.people.vectors import unit_vectors, whitened
 
-_FEWEST_LABELS = 10
+FEWEST_LABELS = 10
 """With fewer labels of two images or more, there is no telling how alike strangers are."""
 _BEYOND_CHANCE = 2.0
 """How many deviations a suspect pair lies above the closest pair of strangers that a Gaussian would give."""
@@ -31,6 +35,8 @@ _RIVALS = 512
 _LEAST_RATIO = -4.0
 """The log-likelihood ratio of an image that is nothing like its label. A very poor photo of the right person is so
 too."""
+_NEAR_CHANCE, _FEWEST_PAIRS = 0.4, 100
+"""The weakest matcher of the research data has an equal error rate of 23%. So many pairs a class tell the two apart."""
 
 
 class OnePerson(NamedTuple):
@@ -49,12 +55,17 @@ class WrongLabels(NamedTuple):
     chance: Tensor
 
 
+def are_enough(people: Tensor) -> bool:
+    """Whether the labels ``people`` (N,) can be judged with no model."""
+    return bool((people.bincount() > 1).sum() >= FEWEST_LABELS)
+
+
 def labels_of_one_person(vectors: Tensor, people: Tensor) -> list[OnePerson]:
     """Pairs of ``people`` (N,) whose ``vectors`` (N, d) are far too alike for two.
 
     Labels with a single image are not judged: two bad photos of strangers can be as alike as two of one person.
     """
-    if (people.bincount() > 1).sum() < _FEWEST_LABELS:
+    if not are_enough(people):
         return []
     people = people.to(vectors.device)
     judged = people.bincount()[people] > 1
@@ -89,7 +100,7 @@ def wrong_labels(vectors: Tensor, people: Tensor) -> WrongLabels:
     wrong labels, which EM finds, the odds against its own are :math:`\epsilon / (1 - \epsilon)` times the other labels'
     mean :math:`L` over its own. An image that is alone under its label is not judged.
     """
-    if (people.bincount() > 1).sum() < _FEWEST_LABELS:
+    if not are_enough(people):
         return WrongLabels(people[:0], people[:0], torch.empty(0))
     vectors, people = whitened(vectors, people), people.to(vectors.device)
     means, sizes, places = group_means(vectors, people)
@@ -125,3 +136,15 @@ def wrong_labels(vectors: Tensor, people: Tensor) -> WrongLabels:
         share = chances.sum() / len(judged)
     found = chances > 0.5
     return WrongLabels(judged[doubted[found]].cpu(), people.unique()[others[found]].cpu(), chances[found].cpu())
+
+
+def labels_say_nothing(samples: Samples) -> bool:
+    """Whether images with one subject are hardly more alike than others, as when folders are events and not people."""
+    if samples.subjects is None or samples.embeddings is None:
+        return False
+    named = samples[(samples.subjects != "") & ~samples.failed.numpy()].replace(templates=None, roles=None, groups=None)
+    if len(np.unique(named.column("subjects"))) < 2 or min((trials := define_trials(named)).counts()) < _FEWEST_PAIRS:
+        return False
+    pairs, vectors = trials.sample(5000, 5000), unit_vectors(trials)
+    assert vectors is not None
+    return eer(*pairs.scored(listed_products(vectors, vectors, pairs.probes, pairs.gallery)).classes) > _NEAR_CHANCE

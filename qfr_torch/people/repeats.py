@@ -9,13 +9,14 @@ from torch import Tensor
 from qfr_torch.data.trials import permutation
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.groups import group_means
-from qfr_torch.numerics.product import product
+from qfr_torch.numerics.product import listed_products, product
 
 _NEAR, _VERY_NEAR = 0.3, 0.05
 """Shares of the distance between a typical person's less alike photos."""
 _MANY, _NEARLY_ALL, _CROWD = 10, 0.8, 6
 """Two good photos of one sitting can be as near as frames. So an image is a frame only if its person has many, nearly
 all of them near another; or if a crowd of others is very near it."""
+_SAME, _BESIDE = 0.9999, 16
 _REACH = 4096
 """A row is compared with so many before it. A person's rows are in order of content, so near copies lie close."""
 _LARGEST_SHARE, _FEWEST_KEPT = 0.02, 10
@@ -27,6 +28,22 @@ def first_copies(embeddings: Tensor) -> Tensor:
     firsts: dict[int, int] = {}
     rows = enumerate(embeddings.cpu().numpy())
     return torch.tensor([firsts.setdefault(hash(row.tobytes()), number) for number, row in rows]).long()
+
+
+def same_photos(vectors: Tensor) -> Tensor:
+    """For each of the unit ``vectors`` (N, d), the first row that differs only as two runs of a network do.
+
+    Such rows lie side by side along any direction, so each is compared with a few others only.
+    """
+    direction = torch.randn(vectors.shape[1], generator=torch.Generator().manual_seed(0), dtype=torch.float32)
+    order, firsts = (vectors.float().cpu() @ direction).argsort(stable=True), torch.arange(len(vectors))
+    for step in range(1, min(_BESIDE, len(vectors))):
+        earlier, later = torch.stack([order[:-step], order[step:]]).aminmax(dim=0)
+        same = listed_products(vectors, vectors, earlier, later).cpu() > _SAME
+        firsts.scatter_reduce_(0, later[same], earlier[same], "amin")
+    while (firsts != firsts[firsts]).any():
+        firsts = firsts[firsts]
+    return firsts
 
 
 def first_frames(media: np.ndarray, people: Tensor) -> Tensor:
@@ -78,3 +95,8 @@ def _earlier_mates(vectors: Tensor, people: Tensor) -> Iterator[tuple[slice, int
         columns = slice(start, rows.stop)
         mates = (people[rows, None] == people[columns]) & (numbers[rows, None] > numbers[columns])
         yield rows, start, product(vectors[rows], vectors[columns]).cpu().where(mates, torch.nan)
+
+
+def earlier_cosines(vectors: Tensor, people: Tensor) -> Tensor:
+    """Each of the unit ``vectors``' (N, d) best cosine with an earlier row of its person, or −∞. Rows are by person."""
+    return torch.cat([cosines.nan_to_num(-torch.inf).amax(1) for _, _, cosines in _earlier_mates(vectors, people)])

@@ -3,20 +3,17 @@
 import platform
 import re
 import warnings
-from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
@@ -26,6 +23,7 @@ from qfr_torch.evaluation.results import MethodResult
 from qfr_torch.evaluation.split_results import WORST_PAIRS, Analyses
 from qfr_torch.report import curves, diagnostics, tables
 from qfr_torch.report.headline import headline
+from qfr_torch.report.inline import data_url, encoded, thumbnail, write_page
 from qfr_torch.report.style import STYLE
 
 _PACKAGES = ("qfr-torch", "torch", "numpy", "pytorch-lightning", "hydra-core")
@@ -85,20 +83,16 @@ def write_report(report: Report, page: Path, folder: Path, writer: SummaryWriter
         for name, figure in _figures(report):
             if figure is not None:
                 images[name] = _publish(name, figure, folder, writer)
-    methods = report.content["methods"]
-    environment = Environment(
-        loader=PackageLoader("qfr_torch.report", ""), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    html = environment.get_template("page.html").render(
+    write_page(
+        page,
+        "page.html",
         report=report,
-        methods=methods,
+        methods=report.content["methods"],
         tables=tables,
         images=images,
         pairs=_worst_pairs(report) if report.photos else [],
         versions={"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
     )
-    with atomic(page) as draft:
-        draft.write_text(html, "utf-8")
 
 
 def _figures(report: Report) -> Iterator[tuple[str, Figure | None]]:
@@ -125,11 +119,11 @@ def _publish(name: str, figure: Figure, folder: Path, writer: SummaryWriter) -> 
     figure.set_layout_engine("none")
     with atomic(folder / f"{name}.pdf") as draft:
         figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
-    png = _encoded(image, "png")
+    png = encoded(image, "png")
     with atomic(folder / f"{name}.png") as draft:
         draft.write_bytes(png)
     writer.add_image(f"figures/{name}", np.asarray(image), dataformats="HWC")
-    return _data_url(png, "png")
+    return data_url(png, "png")
 
 
 def _image_types(report: Report) -> np.ndarray:
@@ -147,22 +141,5 @@ def _worst_pairs(report: Report) -> list[tuple[str, float, list[str]]]:
     worst, shown = sorted(report.results[report.best].worst), []
     for label, genuine, pairs in (("same person", True, worst), ("different people", False, worst[::-1])):
         for score, _, paths in [pair for pair in pairs if pair.genuine == genuine][:WORST_PAIRS]:
-            shown.append((label, score, [_thumbnail(str(path)) for path in paths if Path(str(path)).is_file()]))
+            shown.append((label, score, [url for path in paths if (url := thumbnail(str(path), 160))]))
     return shown
-
-
-def _thumbnail(path: str) -> str:
-    with Image.open(path) as photo:
-        return _data_url(
-            _encoded(ImageOps.contain(ImageOps.exif_transpose(photo).convert("RGB"), (160, 160)), "jpeg"), "jpeg"
-        )
-
-
-def _encoded(image: Image.Image, kind: str) -> bytes:
-    buffer = BytesIO()
-    image.save(buffer, kind)
-    return buffer.getvalue()
-
-
-def _data_url(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{b64encode(content).decode()}"

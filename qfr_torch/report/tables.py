@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
+from unicodedata import east_asian_width
 
 from qfr_torch.metrics.summary import rate_key
 
@@ -17,13 +18,16 @@ class Table(NamedTuple):
 
 
 def as_text(table: Table) -> str:
-    """``table`` in aligned columns."""
-    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
-    lines = [
-        [row[0].ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))]
-        for row in (table.header, *table.rows)
-    ]
-    return "\n".join("  ".join(line).rstrip() for line in lines)
+    """``table`` in aligned columns, with numbers to the right."""
+    columns: list[list[str]] = []
+    for cells in zip(table.header, *table.rows, strict=True):
+        # A name must not send the terminal an escape code, or start a line of its own.
+        shown = [cell if cell.isprintable() else repr(str(cell))[1:-1] for cell in cells]
+        widths = [len(cell) + sum(east_asian_width(letter) in "WF" for letter in cell) for cell in shown]
+        widest, numbers = max(widths), columns and all(not cell[:1].isalpha() for cell in cells[1:])
+        pads = [" " * (widest - width) for width in widths]
+        columns.append([pad + cell if numbers else cell + pad for cell, pad in zip(shown, pads, strict=True)])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
 def percent(rate: float) -> str:

@@ -27,9 +27,10 @@ from qfr_torch.model.signature import norm_range
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training.cleaning import clean
-from qfr_torch.training.fitting import train
 from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
+from qfr_torch.training.supervised import train
+from qfr_torch.training.unlabelled import labelled_rows, lacks_labels
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
@@ -59,12 +60,13 @@ def adapt(
     if verifier.method.black_boxes:
         raise InputError("a model of a black box's scores cannot adapt; train again on the new camera's scores")
     source = deepcopy(verifier).cpu().float()
-    if samples.subjects is None:
+    if unlabelled := lacks_labels(samples):
         adapted = _without_labels(source, samples, seed)
     else:
-        trials = define_trials(samples)
+        trials = define_trials(labelled_rows(samples))
         trials, left_out = clean(trials.by_image() if source.backend.pools else trials)
         left_out.warn()
+        source.method = replace(source.method, labelled=True)
         adapted = _with_labels(source, trials, seed)
         if source.backend.adapts:
             from qfr_torch.training.lightning import LightningEngine
@@ -75,7 +77,7 @@ def adapt(
     signature = adapted.front_end.signature
     norms = signature.norms and norm_range(required(samples[~samples.failed].embeddings))
     # Without labels, the model has not learnt who is who among them.
-    sketches = source.front_end.signature.sketches + (() if samples.subjects is None else (sketch(samples),))
+    sketches = source.front_end.signature.sketches + (() if unlabelled else (sketch(samples),))
     embedder, defects = signature.embedder and (samples.embedder or signature.embedder), common_defects(samples.retake)
     adapted.front_end.signature = replace(signature, norms=norms, sketches=sketches, embedder=embedder, defects=defects)
     return adapted.to(device)

@@ -1,34 +1,33 @@
-"""Fitting a method: its front end, then its back end, then its calibration, and last the verifier that holds them."""
+"""``fit``, which trains with labels or without."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from qfr_torch.backends.base import Backend
 from qfr_torch.backends.engine import Engine
-from qfr_torch.backends.training_data import Images, TrainingData
 from qfr_torch.base.errors import require_kind
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
-from qfr_torch.data.sketch import sketch
-from qfr_torch.data.trials import Trials
-from qfr_torch.metrics.calibration import Calibration
-from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.verifier import Verifier
-from qfr_torch.numerics.precision import full_precision
-from qfr_torch.training.cleaning import LeftOut, clean
-from qfr_torch.training.feature_limits import limit_features
-from qfr_torch.training.front_ends import Division, choose_settings, fit_front_end
-from qfr_torch.training.held_out import calibrate
+from qfr_torch.training.cleaning import LeftOut
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
-from qfr_torch.training.resolving import check_methods, resolve_method
-from qfr_torch.training.streaming import Batches, Stream
+from qfr_torch.training.resolving import check_methods
+from qfr_torch.training.streaming import MOST_HELD, Batches
+from qfr_torch.training.supervised import train
+from qfr_torch.training.unlabelled import Assumed, labelled_rows, lacks_labels, train_without_labels
+
+
+class Trained(NamedTuple):
+    """A ``verifier``, the images ``left_out`` of its training, and what was ``assumed`` where labels were lacking."""
+
+    verifier: Verifier
+    left_out: LeftOut
+    assumed: Assumed | None = None
 
 
 def fit(
@@ -41,9 +40,10 @@ def fit(
     device: str | torch.device = "cpu",
     **options: Any,
 ) -> Verifier:
-    """Fits a method on labelled samples, and calibrates it on people held out inside the fit.
+    """Fits a method, and calibrates it on people held out inside the fit.
 
-    It runs in this process alone, and leaves torch's global generator and settings as they are.
+    Samples without subjects, or with few, are clustered into people first, and a warning says what was assumed. It runs
+    in this process alone, and leaves torch's global generator and settings as they are.
 
     Args:
         method: The name of a file in ``conf/method``, or such a config.
@@ -55,70 +55,26 @@ def fit(
 
     (config,) = configure([method], options)
     require_kind("samples", samples, Samples, optional=True)
-    batches = Batches.of(samples, seed) if samples is not None and scores is None and trials is None else None
-    defined = define_trials(samples if batches is None else batches.held, scores, trials)
-    check_methods([config], options, defined, scores)
-    verifier, left_out = train(config, defined, scores, LightningEngine(seed, torch.device(device)), batches)
-    left_out.warn()
-    return verifier.to(device)
+    engine = LightningEngine(seed, torch.device(device))
+    if samples is not None and scores is None and trials is None:
+        trained = train_on_samples(config, options, samples, engine)
+    else:
+        defined = define_trials(samples, scores, trials)
+        check_methods([config], options, defined, scores)
+        trained = Trained(*train(config, defined, scores, engine))
+    trained.left_out.warn()
+    if trained.assumed is not None:
+        warnings.warn(str(trained.assumed), stacklevel=2)
+    return trained.verifier.to(device)
 
 
-@full_precision()
-@torch.inference_mode(False)
-def train(
-    config: MethodConfig, trials: Trials, scores: Comparisons | None, engine: Engine, batches: Batches | None = None
-) -> tuple[Verifier, LeftOut]:
-    """Fits ``config`` on ``trials``, and names the rows left out. Of ``scores`` it takes only how they were read.
-
-    Args:
-        batches: All the samples, if ``trials`` are already those of the batch that is held.
-    """
-    pools = resolve_method(config, trials, scores)[0].build_backend().pools
-    if batches is None:
-        batches = (
-            Batches(trials.samples, [])
-            if trials.layout == "list" or trials.people is None
-            else Batches.of(trials.samples, engine.seed)
-        )
-        if len(batches.rows) > 1:
-            trials = trials.among(
-                torch.from_numpy(np.isin(trials.rows.column("subjects"), batches.held.column("subjects")))
-            )
-    trials, left_out = clean(trials.by_image() if pools else trials, engine.device)
-    method, signature = resolve_method(config, trials, scores)
-    front_end, backend = (
-        FrontEnd(method, replace(signature, sketches=(sketch(batches.samples),))),
-        method.build_backend(),
-    )
-    division = fit_front_end(front_end, backend, trials, engine.seed, engine.device)
-    method = choose_settings(method, front_end, division.held_out)
-    if len(batches.rows) > 1 and not backend.streams:
-        warnings.warn(
-            f"{method.name} trains on {len(trials.samples):,} of the {len(batches.samples):,} images, to "
-            "keep within memory",
-            stacklevel=1,
-        )
-    stream = Stream(batches, front_end, engine.device)
-    without_each_part = _fit_backend(backend, division, stream, engine)
-    if trials.samples.features is not None and "features" in signature.shapes:
-        limit_features(front_end, trials.samples.features, division.parts, without_each_part, method.fmr, engine.seed)
-    affine = backend.calibrated and not backend.calibrates_itself
-    calibration, figures = calibrate(method, division.parts, without_each_part, backend, affine)
-    return Verifier(method, front_end, backend, calibration, figures), sum(stream.left_out.values(), left_out)
-
-
-def untrained(config: MethodConfig, trials: Trials, scores: Comparisons | None) -> Verifier:
-    """The verifier of a method that learns nothing. It scores, but has no thresholds."""
-    method, signature = resolve_method(config, trials, scores)
-    return Verifier(method, FrontEnd(method, signature), method.build_backend(), Calibration())
-
-
-def _fit_backend(backend: Backend, division: Division, more: Iterable[Images], engine: Engine) -> Sequence[Backend]:
-    """Fits ``backend``, and returns it as fitted without each part."""
-    if not backend.learns:
-        return [backend] * len(division.parts)
-    data = TrainingData.join([each.training_data(backend.context.cosine, engine.seed) for each in division.held_out])
-    parts = torch.zeros_like(data.people)
-    for number, part in enumerate(division.parts):
-        parts[torch.isin(data.people, part.people)] = number
-    return backend.cross_fit(replace(data, more=more), parts, engine)
+def train_on_samples(config: MethodConfig, options: Mapping[str, Any], samples: Samples, engine: Engine) -> Trained:
+    """Trains on every pair of ``samples``, by their subjects if those suffice. ``config`` was made with ``options``."""
+    if lacks_labels(samples):
+        few = samples[:MOST_HELD].replace(templates=None)
+        check_methods([config], options, define_trials(few.replace(subjects=np.arange(len(few)))), None)
+        return Trained(*train_without_labels(config, samples, engine))
+    batches = Batches.of(labelled_rows(samples), engine.seed)
+    trials = define_trials(batches.held)
+    check_methods([config], options, trials, None)
+    return Trained(*train(config, trials, None, engine, batches))

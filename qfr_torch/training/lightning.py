@@ -49,6 +49,9 @@ class LightningEngine:
     def with_validation(self, name: str, validate: Callable[[], float]) -> LightningEngine:
         return replace(self, name=f"{self.name}/{name}", validate=validate)
 
+    def unwatched(self) -> LightningEngine:
+        return replace(self, writer=None)
+
     def iterate(self, module: nn.Module, update: Callable[[], Tensor], steps: int) -> None:
         self._run(Fit(self, module, lambda _: update().detach(), None, "log_likelihood", _TOLERANCE), range(steps))
 

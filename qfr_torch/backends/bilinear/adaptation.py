@@ -1,4 +1,4 @@
-"""Moving a fitted model to another kind of photo, and guessing who is who there."""
+"""Moving a fitted model to another kind of photo, or starting one from a population without labels."""
 
 from copy import deepcopy
 
@@ -6,8 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from qfr_torch.backends.base import Context
 from qfr_torch.backends.bilinear.encoder import BilinearEncoder
+from qfr_torch.backends.bilinear.fallback import middling_calibration
 from qfr_torch.backends.bilinear.held_out import leaving_out, project_held_out
+from qfr_torch.backends.bilinear.pooling import as_templates
+from qfr_torch.backends.bilinear.projection import IdentityProjection
+from qfr_torch.backends.bilinear.terms import with_side
 from qfr_torch.backends.bilinear.variation import learn_variations
 from qfr_torch.backends.training_data import Images
 from qfr_torch.numerics.codes import SIDES
@@ -22,6 +27,8 @@ _LARGEST_DRIFT = 1.0
 _LINK = 3.0
 """The mean log-likelihood ratio down to which clusters join. A few mistakes do a projection little harm."""
 _MANY_IMAGES = 5
+_POPULATION_WEIGHT = 0.5
+"""No genuine pair can show whether whitening helps. Half of it keeps most of any gain, and does no harm."""
 
 
 def has_drifted(encoder: BilinearEncoder, embeddings: Tensor, features: Tensor) -> bool:
@@ -42,18 +49,57 @@ def reproject(
         people: (N,) Where all the images show different people, give them one number: the nuisance and the covariance
             are then taken over them all.
     """
+    projections = _projections(
+        [deepcopy(encoder.projection) for _ in leaving_out(parts)], embeddings, features, people, parts
+    )
+    _, descriptions = project_held_out(projections[:-1], embeddings, features, parts)
+    encoder = deepcopy(encoder)
+    encoder.network.ignore(ignored)
+    encoder.assessor.fit_familiarity(descriptions)
+    return _with_each(encoder, projections)
+
+
+def of_population(
+    context: Context, embeddings: Tensor, features: Tensor, parts: Tensor
+) -> tuple[BilinearEncoder, list[BilinearEncoder]]:
+    """Like :func:`reproject`, a new encoder of what images of different people teach with no genuine pair.
+
+    That is their mean, their covariance, how their features move them, and which images are familiar. Its score is a
+    cosine, on the scale of a middling matcher's ratios.
+    """
+    encoder, units, as_one = BilinearEncoder(context), F.normalize(embeddings), torch.zeros_like(parts)
+    projections = _projections([IdentityProjection() for _ in leaving_out(parts)], embeddings, features, as_one, parts)
+    for projection, mask in zip(projections, leaving_out(parts), strict=True):
+        projection.fit_trait_axes(units[mask], units[mask], None)
+    directions, descriptions = project_held_out(projections[:-1], embeddings, features, parts)
+    inputs = encoder.assessor.fit(descriptions, None, descriptions.shape[1] - features.shape[1])
+    few = (values[:: -(-len(values) // 1024)] for values in (directions, units))
+    learnt, raw = (middling_calibration(1 - torch.pdist(each).square() / 2) for each in few)
+    encoder.network.set_constant(with_side(as_templates(inputs), "probe", False).shape[1], learnt)
+    encoder.fallback.fit(units.mean(0), raw)
+    encoder.learnt_weight = units.new_tensor(_POPULATION_WEIGHT)
+    return _with_each(encoder, projections)
+
+
+def _projections(
+    projections: list[IdentityProjection], embeddings: Tensor, features: Tensor, people: Tensor, parts: Tensor
+) -> list[IdentityProjection]:
+    """``projections``, fitted without each of the ``parts``, and the last on them all."""
     units, masks = F.normalize(embeddings), leaving_out(parts)
     needed, freedom = _IMAGES_A_DIMENSION * units.shape[1], len(units) - len(people.unique())
     shrinkage = max(_LEAST_SHRINKAGE, needed / (needed + freedom))
-    copies = [deepcopy(encoder) for _ in masks]
-    for copy, mask, variation in zip(
-        copies, masks, learn_variations(Images(units, features, people), masks), strict=True
-    ):
-        copy.projection.fit(variation, shrinkage, units[mask], features[mask])
-        copy.network.ignore(ignored)
-    _, descriptions = project_held_out([copy.projection for copy in copies[:-1]], embeddings, features, parts)
-    for copy in copies:
-        copy.assessor.fit_familiarity(descriptions)
+    variations = learn_variations(Images(units, features, people), masks)
+    for projection, mask, variation in zip(projections, masks, variations, strict=True):
+        projection.fit(variation, shrinkage, units[mask], features[mask])
+    return projections
+
+
+def _with_each(
+    encoder: BilinearEncoder, projections: list[IdentityProjection]
+) -> tuple[BilinearEncoder, list[BilinearEncoder]]:
+    copies = [deepcopy(encoder) for _ in projections]
+    for copy, projection in zip(copies, projections, strict=True):
+        copy.projection = projection
     return copies[-1], copies[:-1]
 
 

@@ -34,15 +34,18 @@ class Assessor(nn.Module):
             "quality_offset": self.quality_offset,
         }
 
-    def fit(self, descriptions: Tensor, genuine: PairList, traits: int = 0) -> Tensor:
+    def fit(self, descriptions: Tensor, genuine: PairList | None, traits: int = 0) -> Tensor:
         """Learns from ``descriptions`` (N, I) and the ``genuine`` pairs of those images; returns their inputs.
 
-        The last columns are so many ``traits``.
+        The last columns are so many ``traits``. Without such pairs, all images have one quality.
         """
         self.standardiser.fit(descriptions)
         self.standardiser.gain[descriptions.shape[1] - traits :].clamp_(max=1 / _LEAST_SPREAD)
         self.fit_familiarity(descriptions)
         inputs, _ = self(descriptions)
+        if genuine is None:
+            self.quality_weights, self.quality_offset = 0 * _powers(inputs[:1]), inputs.new_full((1,), 0.5)
+            return inputs
         means = group_means(genuine.scores.repeat_interleave(2)[:, None], genuine.rows.flatten()).means
         powers = _powers(inputs[genuine.rows.unique()])
         self.quality_weights = ridge(powers - powers.mean(0), means - means.mean(), len(means) - 1).T

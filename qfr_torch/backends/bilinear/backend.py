@@ -8,7 +8,7 @@ from copy import deepcopy
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend, Context, required
-from qfr_torch.backends.bilinear.adaptation import guess_people, has_drifted, reproject
+from qfr_torch.backends.bilinear.adaptation import guess_people, has_drifted, of_population, reproject
 from qfr_torch.backends.bilinear.encoder import BilinearEncoder
 from qfr_torch.backends.bilinear.fitting import cross_fit
 from qfr_torch.backends.engine import Engine
@@ -92,7 +92,14 @@ class Bilinear(Backend):
         standard = self.encoder.standardise(scores[0])
         return pairs.dot("vector").addcmul_(standard * pairs.probe("slope"), pairs.entry("slope"))
 
+    @property
+    def judges_quality(self) -> bool:
+        weights = self.encoder.assessor.quality_weights
+        return not weights.numel() or bool(weights.any())
+
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
+        if not self.judges_quality:
+            raise InputError("this model saw nobody twice, so it has not learnt what quality is; train on repeats")
         return self.encoder.assessor.quality(self.encoder.assess(embeddings, features)[0])
 
     def has_drifted(self, embeddings: Tensor | None, features: Tensor) -> bool:
@@ -104,6 +111,14 @@ class Bilinear(Backend):
         images = required(embeddings), features
         people = guess_people(self.encoder, *images, parts, ignored) if people is None else people
         encoder, held_out = reproject(self.encoder, *images, people, parts, ignored)
+        return self._with(encoder), [self._with(each) for each in held_out]
+
+    def of_population(
+        self, embeddings: Tensor | None, features: Tensor, parts: Tensor
+    ) -> tuple[Backend, Sequence[Backend]]:
+        if not self.context.cosine:
+            return super().of_population(embeddings, features, parts)
+        encoder, held_out = of_population(self.context, required(embeddings), features, parts)
         return self._with(encoder), [self._with(each) for each in held_out]
 
     def _with(self, encoder: BilinearEncoder) -> Bilinear:

@@ -49,13 +49,18 @@ def calibration_of(pairs: PairList) -> AffineMap:
     return logistic_map(*map(Distribution, pairs.classes))
 
 
+def middling_calibration(impostors: Tensor) -> AffineMap:
+    """The calibration of a middling matcher that gives these ``impostors``' scores (T,)."""
+    centre, spread = float(impostors.mean()), float(impostors.std(correction=0)) or 1.0
+    return AffineMap(_PRIOR_SLOPE / spread, -_PRIOR_SLOPE * (centre / spread + _PRIOR_CROSSING))
+
+
 def regularised_calibration(pairs: PairList, people: int) -> AffineMap:
     """The calibration of ``pairs``, drawn toward a middling matcher's if only a few ``people`` have genuine ones."""
-    slope, intercept = calibration_of(pairs)
-    impostors, doubt = pairs.scores[~pairs.genuine], max(0.0, 1 - people / _ENOUGH_PEOPLE)
-    centre, spread = float(impostors.mean()), float(impostors.std(correction=0)) or 1.0
-    crossing = (1 - doubt) * -intercept / slope + doubt * (centre + _PRIOR_CROSSING * spread)
-    slope = slope ** (1 - doubt) * (_PRIOR_SLOPE / spread) ** doubt
+    (slope, intercept), doubt = calibration_of(pairs), max(0.0, 1 - people / _ENOUGH_PEOPLE)
+    prior = middling_calibration(pairs.scores[~pairs.genuine])
+    crossing = (1 - doubt) * -intercept / slope + doubt * -prior.shift / prior.scale
+    slope = slope ** (1 - doubt) * prior.scale**doubt
     return AffineMap(slope, -slope * crossing)
 
 

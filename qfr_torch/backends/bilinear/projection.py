@@ -66,20 +66,26 @@ class IdentityProjection(nn.Module):
         self.weight = torch.cat([rows, -rows @ variation.nuisance, -rows @ variation.mean[:, None]], 1)
         return self.subspace.lift(directions, coordinates, units)
 
-    def fit_trait_axes(self, units: Tensor, directions: Tensor, people: Tensor) -> None:
-        """Sets the trait axes from the training images' ``units`` and ``directions`` (N, d)."""
+    def fit_trait_axes(self, units: Tensor, directions: Tensor, people: Tensor | None) -> None:
+        """Sets the trait axes from the training images' ``units`` and ``directions`` (N, d).
+
+        Without ``people`` (N,), only the mean is an axis.
+        """
+        predictors = 0 * units[:2] if people is None else self._predictors(units, directions, people)
+        axes = torch.cat([units.mean(0, keepdim=True), predictors])
+        # Projections fitted on different people must give positions on one scale.
+        positions = Standardiser()
+        positions.fit(units @ axes.T)
+        self.trait_axes, self.trait_offsets = axes * positions.gain[:, None], -positions.centre * positions.gain
+
+    def _predictors(self, units: Tensor, directions: Tensor, people: Tensor) -> Tensor:
         means, sizes, places = group_means(directions, people)
         mated = sizes[places] > 1
         cosines = ((directions * means[places]).sum(1) * sizes[places] - 1)[mated] / (sizes[places][mated] - 1)
         own, _, places = group_means(cosines[:, None], people[mated])
         targets = torch.stack([cosines - cosines.mean(), cosines - own[places, 0]], 1)
         inputs = self.subspace.inside(self.subspace(units[mated]))
-        predictors = self.subspace.axes(ridge(inputs - inputs.mean(0), targets, len(targets) - 1).T)
-        axes = torch.cat([units.mean(0, keepdim=True), predictors])
-        # Projections fitted on different people must give positions on one scale.
-        positions = Standardiser()
-        positions.fit(units @ axes.T)
-        self.trait_axes, self.trait_offsets = axes * positions.gain[:, None], -positions.centre * positions.gain
+        return self.subspace.axes(ridge(inputs - inputs.mean(0), targets, len(targets) - 1).T)
 
     def forward(self, units: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         """The unit directions (N, d) and the traits (N, 6) of ``units`` (N, d)."""

@@ -9,7 +9,7 @@ from qfr_torch.backends.bilinear.objective import priors_for
 from qfr_torch.data.pairs import PairList
 from qfr_torch.data.templates import Templates
 from qfr_torch.metrics.calibration import AffineMap
-from qfr_torch.numerics.blocks import spans
+from qfr_torch.numerics.product import listed_products
 
 _BLOCK = 128
 _TEMPLATE_PAIRS = 2000
@@ -19,11 +19,8 @@ _EVEN_SHARE = 0.2
 
 
 def cosines(directions: Tensor, probes: Tensor, gallery: Tensor) -> Tensor:
-    """The inner products (T,) of the listed rows of ``directions``, in memory that does not grow with T."""
-    scores = directions.new_empty(len(probes))
-    for pairs in spans(len(probes), 1024):
-        scores[pairs] = torch.linalg.vecdot(directions[probes[pairs]], directions[gallery[pairs]])
-    return scores
+    """The inner products (T,) of the listed rows of ``directions``."""
+    return listed_products(directions, directions, probes, gallery)
 
 
 def with_more_impostors(

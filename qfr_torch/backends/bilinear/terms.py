@@ -109,6 +109,12 @@ class TermNetwork(nn.Module):
         )
         self.output_weight, self.output_bias = layer[:-1].T.contiguous(), layer[-1].clone()
 
+    def set_constant(self, inputs: int, calibration: AffineMap) -> None:
+        """Becomes a network that only calibrates a score, whatever its so many ``inputs``."""
+        zeros = partial(torch.zeros, dtype=torch.float32)
+        self.hidden_weight, self.hidden_bias, self.signs = zeros(1, inputs), zeros(1), zeros(1) - 1
+        self.output_weight, self.output_bias = zeros(3, inputs + 1), F.pad(_terms_of(calibration), (0, 1))
+
     def ignore(self, inputs: list[int]) -> None:
         """Treats the ``inputs`` with these numbers as average from now on."""
         self.hidden_weight[:, inputs] = 0

@@ -5,9 +5,9 @@ import torch
 from qfr_torch import Comparisons, InputError
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.evaluation.protocols import PROTOCOLS, Folds
-from qfr_torch.training.fitting import train
 from qfr_torch.training.lightning import LightningEngine
 from qfr_torch.training.options import configure
+from qfr_torch.training.supervised import train
 
 
 @pytest.mark.parametrize("protocol", ["folds", "loso", "groups"])
