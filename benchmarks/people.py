@@ -53,7 +53,9 @@ def clustering() -> Rows:
     yield ["pack", "`cluster`", "the cosine at its best cut", "ratio"]
     for name in ("cfp", "lfw_mixed", "muct_mixed", "frmdb"):
         tests = folds(name)[1]
-        ours = np.mean([bcubed_error(test.subjects, cluster(model, test)) for model, test in zip(models(name), tests, strict=True)])
+        ours = np.mean(
+            [bcubed_error(test.subjects, cluster(model, test)) for model, test in zip(models(name), tests, strict=True)]
+        )
         theirs = np.mean([best_cut_error(test) for test in tests])
         yield [name, ours, theirs, ours / theirs]
 

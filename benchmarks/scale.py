@@ -50,7 +50,9 @@ def rows(folder: Path) -> Iterator[Row]:
 
     many = saved(200_000)
     grouped, peak = qfr("cluster", checkpoint, many, out)
-    search = "import sys, qfr_torch as q; s = q.Samples.load(sys.argv[2]); q.Verifier.load(sys.argv[1]).search(s, s, 50)"
+    search = (
+        "import sys, qfr_torch as q; s = q.Samples.load(sys.argv[2]); q.Verifier.load(sys.argv[1]).search(s, s, 50)"
+    )
     searched = process("-c", search, folder / "model.pt", folder / "faces.npz")[0]
     yield Row("`qfr cluster`, 200,000 images", grouped, "their top-50 search", searched, must=3, cost=True)
     yield Row("its peak memory", peak, "the limit", 4, must=1, cost=True, unit="GB")

@@ -34,11 +34,13 @@ class Context:
         matchers: How many scores a pair has.
         cosine: Whether the one score is the cosine of the embeddings, so that the back end may work on those instead.
         sided: Whether probes and gallery entries are different kinds of image.
+        labelled: Whether labels say who is who in training. Otherwise clustering has guessed it.
     """
 
     matchers: int = 1
     cosine: bool = True
     sided: bool = False
+    labelled: bool = True
 
 
 class Backend(nn.Module):

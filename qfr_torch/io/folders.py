@@ -82,9 +82,9 @@ def _people(files: Sequence[tuple[str, ...]]) -> list[str]:
         parts[0] if len(parts) > 1 else "" if not match else stem if surnames else match[1]
         for parts, stem, match in zip(files, stems, flat, strict=True)
     ]
-    if all(_DATE.fullmatch(person) for person in people if person):
-        return [""] * len(people)
-    return ["" if _NOBODY.fullmatch(person) else _printable(person) for person in people]
+    people = ["" if _NOBODY.fullmatch(person) else _printable(person) for person in people]
+    # Among other numbers, one that could be a year is a person's.
+    return [""] * len(people) if all(_DATE.fullmatch(person) for person in people if person) else people
 
 
 def _printable(name: str) -> str:

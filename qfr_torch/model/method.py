@@ -60,7 +60,7 @@ class Method:
     def context(self) -> Context:
         """What the front end gives the back end."""
         cosine = self.matchers == (Stage("cosine"),) and not self.client_thresholds
-        return Context(len(self.matcher_names), cosine, self.sided)
+        return Context(len(self.matcher_names), cosine, self.sided, self.labelled)
 
     def build_projection(self) -> Projection | None:
         """A new, unfitted projection, if the method has one."""

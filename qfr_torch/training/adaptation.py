@@ -67,6 +67,7 @@ def adapt(
         trials, left_out = clean(trials.by_image() if source.backend.pools else trials)
         left_out.warn()
         source.method = replace(source.method, labelled=True)
+        source.backend.context = source.method.context
         adapted = _with_labels(source, trials, seed)
         if source.backend.adapts:
             from qfr_torch.training.lightning import LightningEngine

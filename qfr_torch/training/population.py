@@ -27,6 +27,7 @@ _MOST_SCORED = 3000
 @torch.no_grad()
 def fit_population(method: Method, signature: Signature, trials: Trials, seed: int) -> Verifier:
     """The verifier of ``method`` that learns nothing from who is who. Only its thresholds need the people."""
+    method = replace(method, labelled=False)
     front_end, people = FrontEnd(method, signature), trials.known_people
     projection, count = front_end.projection, len(people.unique())
     if method.black_boxes or any(each.learns for each in front_end.matchers) or (projection and projection.supervised):
@@ -46,7 +47,7 @@ def fit_population(method: Method, signature: Signature, trials: Trials, seed: i
     calibration = Calibration()
     scored = torch.isin(people, people[permutation(len(people), seed)[:_MOST_SCORED]])
     calibration.fit_thresholds(_held_out_impostors(front_end, without_each_part, trials.among(scored), parts[scored]))
-    return Verifier(replace(method, labelled=False), front_end, backend, calibration)
+    return Verifier(method, front_end, backend, calibration)
 
 
 def _held_out_impostors(

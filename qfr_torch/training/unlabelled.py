@@ -29,8 +29,9 @@ from qfr_torch.training.supervised import train
 
 _MOST_CLUSTERED = 200_000
 """Clustering compares every pair, which takes minutes at this size."""
-_FALSE_LINKS = 0.02
-"""Fewer than ``cluster`` allows. A false link hides a false match from the thresholds, and teaches it as genuine."""
+_TO_COUNT, _TO_LEARN = 0.02, 0.3
+"""The false links that an image may expect. To tell whether people repeat, hardly any: each would hide a false match
+from the thresholds. To learn from them, more than ``cluster`` allows, since the hard genuine pairs teach most."""
 _FEWEST_REPEATING, _REPEATED_SHARE = 4, 0.1
 """So many people, and such a share of the images, must repeat. False links give a fifth of that share."""
 _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
@@ -100,10 +101,7 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
     labelled = 0 if samples.subjects is None else int((samples.subjects != "").sum())
     found, repeats = (samples, False) if labelled == len(samples) else guess_people(samples, engine)
     if repeats:
-        trained, cleaned = train(config, define_trials(found), None, engine)
-        verifier = Verifier(
-            replace(trained.method, labelled=False), trained.front_end, trained.backend, trained.calibration
-        )
+        verifier, cleaned = _on_guesses(config, found, engine)
         left_out = replace(left_out, repeats=cleaned.repeats)
     else:
         verifier = _of_population(config, found, engine.seed)
@@ -114,7 +112,7 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
 def guess_people(samples: Samples, engine: Engine) -> tuple[Samples, bool]:
     """The usable ``samples`` that can be placed, with clusters as subjects; and whether enough of those repeat."""
     verifier, found, repeats = _first_model(samples, engine)
-    return _with_people(verifier, samples) if repeats else found, repeats
+    return _with_people(verifier, samples, _TO_LEARN) if repeats else found, repeats
 
 
 @full_precision()
@@ -127,11 +125,21 @@ def model_to_cluster_by(samples: Samples, engine: Engine) -> Verifier:
 def _first_model(samples: Samples, engine: Engine) -> tuple[Verifier, Samples, bool]:
     """A model of the people that the :func:`draft` finds, if they repeat; those people; and whether they do."""
     verifier = draft(samples, engine.seed, engine.device)
-    found = _with_people(verifier, samples)
+    found = _with_people(verifier, samples, _TO_COUNT)
     if repeats := _people_repeat(found, samples):
         (default,) = configure([DEFAULT_METHOD], {})
-        verifier = train(default, define_trials(found), None, engine.unwatched())[0].to(engine.device)
+        verifier = _on_guesses(default, _with_people(verifier, samples, _TO_LEARN), engine.unwatched())[0].to(
+            engine.device
+        )
     return verifier, found, repeats
+
+
+def _on_guesses(config: MethodConfig, found: Samples, engine: Engine) -> tuple[Verifier, LeftOut]:
+    """Trains on clusters. The error rates that they would give are not kept."""
+    config = replace(config, method=replace(config.method, labelled=False))
+    verifier, left_out = train(config, define_trials(found), None, engine)
+    verifier.held_out = {}
+    return verifier, left_out
 
 
 def _usable(samples: Samples, seed: int) -> Samples:
@@ -169,9 +177,9 @@ def _of_population(config: MethodConfig, samples: Samples, seed: int) -> Verifie
     return fit_population(*resolve_method(config, trials, None), trials, seed)
 
 
-def _with_people(verifier: Verifier, samples: Samples) -> Samples:
+def _with_people(verifier: Verifier, samples: Samples, false_links: float) -> Samples:
     """The images that ``verifier`` can place, with their clusters as subjects."""
-    people = find_people(Scorer.of(verifier), samples, _FALSE_LINKS)
+    people = find_people(Scorer.of(verifier), samples, false_links)
     return samples.replace(subjects=people)[people >= 0]
 
 

@@ -61,7 +61,12 @@ def cross_fit(
     ensemble = train_ensemble(sampler, held_out, engine, generator, fmr=fmr, decay=decay, steps=steps)
     learnt = held_out.scored(sampler.held_out_ratios(ensemble, held_out))
     calibration, fallback = calibration_of(learnt), regularised_calibration(given, people)
-    weight = choose_learnt_weight(raw.scored(fallback(raw.scores)), calibration(learnt.scores), data.people, fmr)
+    if context.labelled:
+        weight = choose_learnt_weight(raw.scored(fallback(raw.scores)), calibration(learnt.scores), data.people, fmr)
+    else:
+        # People guessed from nearly raw scores would always vouch for those. What is learnt holds for such images as
+        # have found a mate, so their share is its weight.
+        weight = float((data.people.bincount()[data.people] > 1).float().mean())
     encoder.learnt_weight = mean.new_tensor(weight)
     encoder.fallback.fit(mean, fallback)
 
