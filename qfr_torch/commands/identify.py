@@ -30,7 +30,7 @@ def run(job: Job[IdentifyOptions]) -> None:
     gallery, scorer = _gallery(job, verifier), Scorer.of(verifier)
     probes = inputs.samples_for(verifier, job, "data.path" if options.data.path else "probes")
     cohort = cohort_of(job, verifier, lambda: check_cohort(scorer, (probes, gallery)))
-    rule = DecisionRule.for_search(scorer, options.fpir, len(gallery), cohort)
+    rule = DecisionRule.for_gallery(scorer, options.fpir, gallery, cohort)
     found, rows = rule.identify(probes, gallery), template_rows(probes)
     columns = {"name": rows.names, "person": found.people, "outcome": found.outcomes, "score": found.scores.float()}
     job.write_table("people.csv", columns | box_columns(rows) | {"reason": found.reasons})

@@ -25,6 +25,7 @@ _FEWEST_PAIRS = 3000
 _FEWEST_FALSE_MATCHES = 30
 _LOWEST_RATE = 1e-3
 """Below it, what clustering gets wrong outweighs the tail itself, and the training tail's shape is the better guide."""
+_SURE_RATE = 1e-2
 _LINK_RATE = 3e-3
 """Clusters join while their mean score would pass at this false match rate; a few large ones, at a higher."""
 _LONE_RATE = 2e-4
@@ -51,7 +52,12 @@ class UnlabelledThresholds:
         """The threshold for ``fmr``. One below :attr:`lowest_rate` is refused unless training supported it."""
         if fmr >= self.lowest_rate:
             return _threshold(self.impostor, fmr)
-        return _extrapolated(self.impostor, self.trained, self.lowest_rate, self.trained.threshold(fmr))
+        trained = self.trained.threshold(fmr)
+        moved = _extrapolated(self.impostor, self.trained, self.lowest_rate, trained)
+        # Clustering takes the worst false matches for genuine pairs, which thins the tail. So a cohort that bears
+        # training out at a higher rate may make its threshold stricter, but not laxer.
+        borne_out = self.rate_at(self.trained.rough_threshold(_SURE_RATE)) > _SURE_RATE / 1.5
+        return max(moved, trained) if borne_out else moved
 
     def rough_threshold(self, fmr: float) -> float:
         """The threshold for ``fmr``, however few pairs support it."""

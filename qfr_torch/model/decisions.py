@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -26,6 +26,8 @@ from qfr_torch.numerics.precision import inference
 NO_EMBEDDING = "the embedding is NaN, infinite or all zero"
 _UNUSUAL = 3.0
 """In the training images' deviations: from here on, one feature is named as the cause."""
+_POOLED = 1.5
+"""Thresholds are set on pairs of single images. Against templates they let about so many times the strangers in."""
 _PIECE = 2**15
 
 
@@ -102,6 +104,15 @@ class DecisionRule:
                 f"impostor pairs, and training had {scorer.calibration.impostors:,}; {remedy} on more people"
             )
         return rule
+
+    @staticmethod
+    def for_gallery(scorer: Scorer, fpir: float, gallery: Gallery, cohort: CheckedCohort | None) -> DecisionRule:
+        """:meth:`for_search`, and stricter where the entries are known to be pooled, as far as training supports."""
+        rule = DecisionRule.for_search(scorer, fpir, len(gallery), cohort)
+        if gallery.images is None or len(gallery.images) <= len(gallery):
+            return rule
+        lowest = FEWEST_FALSE_MATCHES / scorer.calibration.impostors
+        return replace(rule, fmr=min(rule.fmr, max(rule.fmr / _POOLED, lowest)))
 
     @property
     def threshold(self) -> float:

@@ -212,7 +212,7 @@ class Verifier(nn.Module):
         require_kind("the probe side", probes, Samples)
         enrolled = scorer.enrol(gallery, warn=False)
         checked = check_cohort(scorer, (probes, enrolled)) if cohort is None else self._checked(cohort)
-        return DecisionRule.for_search(scorer, fpir, len(enrolled), checked).identify(probes, enrolled)
+        return DecisionRule.for_gallery(scorer, fpir, enrolled, checked).identify(probes, enrolled)
 
     @inference
     def threshold(

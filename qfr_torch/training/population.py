@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from qfr_torch.backends.base import NEEDS_REPEATS, Backend, required
 from qfr_torch.base.errors import InputError
+from qfr_torch.data.assembly import define_trials
+from qfr_torch.data.samples import Samples
 from qfr_torch.data.trials import Trials, deal, permutation
 from qfr_torch.metrics.calibration import Calibration
 from qfr_torch.metrics.distribution import Distribution
 from qfr_torch.model.front_end import FrontEnd
-from qfr_torch.model.method import Method
 from qfr_torch.model.scorer import Scorer
-from qfr_torch.model.signature import Signature
 from qfr_torch.model.trial_scorer import TrialScorer
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.training.options import MethodConfig
+from qfr_torch.training.resolving import resolve_method
+from qfr_torch.training.streaming import MOST_HELD
 
 FEWEST_IMAGES = 20
 _PARTS = 5
@@ -25,8 +29,10 @@ _MOST_SCORED = 3000
 
 
 @torch.no_grad()
-def fit_population(method: Method, signature: Signature, trials: Trials, seed: int) -> Verifier:
-    """The verifier of ``method`` that learns nothing from who is who. Only its thresholds need the people."""
+def fit_population(config: MethodConfig, samples: Samples, seed: int) -> Verifier:
+    """The verifier that learns nothing from who is who. Only its thresholds need the people."""
+    trials = define_trials(samples[np.sort(permutation(len(samples), seed)[:MOST_HELD].numpy())])
+    method, signature = resolve_method(config, trials, None)
     method = replace(method, labelled=False)
     front_end, people = FrontEnd(method, signature), trials.known_people
     projection, count = front_end.projection, len(people.unique())

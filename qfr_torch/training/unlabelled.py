@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from qfr_torch.base.errors import InputError, some
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.trials import permutation
-from qfr_torch.metrics.distribution import Distribution
+from qfr_torch.metrics.unlabelled import FEWEST_PEOPLE
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
@@ -20,11 +19,10 @@ from qfr_torch.people.clustering import find_people
 from qfr_torch.people.repeats import earlier_cosines
 from qfr_torch.people.vectors import unit_vectors
 from qfr_torch.training.cleaning import LeftOut
+from qfr_torch.training.drafts import cosines, draft, some_of
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.population import FEWEST_IMAGES, fit_population
-from qfr_torch.training.resolving import resolve_method
-from qfr_torch.training.streaming import MOST_HELD
 from qfr_torch.training.supervised import train
 
 _MOST_CLUSTERED = 200_000
@@ -36,6 +34,8 @@ _FEWEST_REPEATING, _REPEATED_SHARE = 4, 0.1
 """So many people, and such a share of the images, must repeat. False links give a fifth of that share."""
 _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
 """So many people support the usual rates by themselves. Fewer are helped by more than this share of unnamed images."""
+_ALL_ALIKE = 0.4
+"""A median cosine that one person's photos have, and under some networks strangers too."""
 _COPY = 0.9
 """The centred cosine from which two images are taken for versions of one photo, which teach nothing of a person."""
 
@@ -104,7 +104,7 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
         verifier, cleaned = _on_guesses(config, found, engine)
         left_out = replace(left_out, repeats=cleaned.repeats)
     else:
-        verifier = _of_population(config, found, engine.seed)
+        verifier = fit_population(config, found, engine.seed)
     sizes = found.numbered().bincount()
     return verifier, left_out, Assumed(len(samples), labelled, len(sizes), int((sizes > 1).sum()), repeats)
 
@@ -119,18 +119,24 @@ def guess_people(samples: Samples, engine: Engine) -> tuple[Samples, bool]:
 @torch.inference_mode(False)
 def model_to_cluster_by(samples: Samples, engine: Engine) -> Verifier:
     """The model by which training without labels would cluster ``samples``."""
-    return _first_model(_usable(samples.replace(subjects=None, roles=None), engine.seed), engine)[0]
+    samples = _usable(samples.replace(subjects=None, roles=None), engine.seed)
+    verifier, found, _ = _first_model(samples, engine)
+    if len(found.numbered().unique()) > 0.8 * len(samples) and cosines(some_of(samples)).median() > _ALL_ALIKE:
+        raise InputError(
+            "these faces are all alike, and may be one person or all different; name a model with checkpoint="
+        )
+    return verifier
 
 
 def _first_model(samples: Samples, engine: Engine) -> tuple[Verifier, Samples, bool]:
-    """A model of the people that the :func:`draft` finds, if they repeat; those people; and whether they do."""
+    """A model of the people that the :func:`draft` finds, if many repeat; those people; and whether enough repeat."""
     verifier = draft(samples, engine.seed, engine.device)
     found = _with_people(verifier, samples, _TO_COUNT)
-    if repeats := _people_repeat(found, samples):
+    repeats = _people_repeat(found, samples)
+    if repeats and (found.numbered().bincount() > 1).sum() >= FEWEST_PEOPLE:
         (default,) = configure([DEFAULT_METHOD], {})
-        verifier = _on_guesses(default, _with_people(verifier, samples, _TO_LEARN), engine.unwatched())[0].to(
-            engine.device
-        )
+        guessed = _with_people(verifier, samples, _TO_LEARN)
+        verifier = _on_guesses(default, guessed, engine.unwatched())[0].to(engine.device)
     return verifier, found, repeats
 
 
@@ -154,29 +160,6 @@ def _usable(samples: Samples, seed: int) -> Samples:
     return samples[np.sort(usable[:_MOST_CLUSTERED])].replace(templates=None, groups=None)
 
 
-def draft(samples: Samples, seed: int, device: torch.device) -> Verifier:
-    """A model to cluster usable ``samples`` by, before anything is known of who is who.
-
-    Its thresholds are a Gaussian's, fitted to the lower scores, which hold no genuine pairs unless most pairs are.
-    """
-    (default,) = configure([DEFAULT_METHOD], {})
-    verifier = _of_population(default, samples.replace(subjects=np.arange(len(samples)), roles=None), seed)
-    few = samples[:: -(-len(samples) // 1000)]
-    scores = verifier.score(few, few)[~torch.eye(len(few), dtype=torch.bool)]
-    low, middle, high = np.quantile(scores, [0.1, 0.5, 0.7])
-    normal = NormalDist()
-    spread = (high - low) / (normal.inv_cdf(0.7) - normal.inv_cdf(0.1))
-    verifier.calibration.fit_thresholds(
-        Distribution(middle + spread * torch.special.ndtri(torch.linspace(0, 1, 10**5)[1:-1]).numpy())
-    )
-    return verifier.to(device)
-
-
-def _of_population(config: MethodConfig, samples: Samples, seed: int) -> Verifier:
-    trials = define_trials(samples[np.sort(permutation(len(samples), seed)[:MOST_HELD].numpy())])
-    return fit_population(*resolve_method(config, trials, None), trials, seed)
-
-
 def _with_people(verifier: Verifier, samples: Samples, false_links: float) -> Samples:
     """The images that ``verifier`` can place, with their clusters as subjects."""
     people = find_people(Scorer.of(verifier), samples, false_links)
@@ -188,8 +171,8 @@ def _people_repeat(found: Samples, given: Samples) -> bool:
     trials = define_trials(found.replace(roles=None))
     vectors, people = unit_vectors(trials), trials.known_people
     assert vectors is not None
-    cosines = earlier_cosines(vectors, people)
-    anew = people[(cosines >= -1) & (cosines < _COPY)]
+    nearest = earlier_cosines(vectors, people)
+    anew = people[(nearest >= -1) & (nearest < _COPY)]
     named = np.empty(0) if given.subjects is None else given.subjects[given.subjects != ""]
     vouched = bool((np.unique(named, return_counts=True)[1] > 1).sum() >= _FEWEST_REPEATING)
     return len(anew.unique()) >= _FEWEST_REPEATING and (vouched or len(anew) >= _REPEATED_SHARE * len(people))

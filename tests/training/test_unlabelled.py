@@ -3,7 +3,10 @@ import pytest
 import torch
 
 from benchmarks.bilinear_service import judge, places
-from qfr_torch import InputError, Samples, Verifier, adapt, fit
+from benchmarks.people import bcubed_error
+from qfr_torch import InputError, Samples, Verifier, adapt, cluster, fit
+from qfr_torch.training.lightning import LightningEngine
+from qfr_torch.training.unlabelled import model_to_cluster_by
 from tests.people.test_clustering import crowd
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* No error rate was measured")
@@ -69,3 +72,14 @@ def test_real_faces_without_labels_beat_raw_and_keep_their_rate(real_data, singl
     found = judge([fit((training[places(training) == 0] if singles else training).replace(subjects=None))], [test])
     assert found.eer < most * judge([fit(training, "raw")], [test]).eer
     assert 0.2e-3 < found.accepted.mean() < 3e-3
+
+
+@pytest.mark.parametrize("sizes", [[100, 60], [150, 40, 40, 30, 20], [12] * 12, [300] + [1] * 150])
+def test_a_library_of_a_few_people_clusters_without_a_model(sizes):
+    samples = crowd(sizes)
+    assert bcubed_error(samples.subjects, cluster(model_to_cluster_by(samples, LightningEngine()), samples)) < 0.03
+
+
+def test_one_person_alone_is_not_taken_for_many():
+    with pytest.raises(InputError, match="may be one person"):
+        model_to_cluster_by(crowd([100]), LightningEngine())

@@ -12,7 +12,7 @@ from qfr_torch.numerics.groups import group_sums
 from qfr_torch.numerics.state import Stored, unfitted
 
 _STANDARD_ERRORS = 2
-_ENOUGH_PEOPLE = 25
+ENOUGH_PEOPLE = 25
 """With fewer, the standard errors and the calibration are themselves too uncertain to be taken at their word."""
 _PRIOR_SLOPE, _PRIOR_CROSSING = 2.5, 2.0
 """A middling matcher's calibration, in deviations of its impostor scores above their mean."""
@@ -57,7 +57,7 @@ def middling_calibration(impostors: Tensor) -> AffineMap:
 
 def regularised_calibration(pairs: PairList, people: int) -> AffineMap:
     """The calibration of ``pairs``, drawn toward a middling matcher's if only a few ``people`` have genuine ones."""
-    (slope, intercept), doubt = calibration_of(pairs), max(0.0, 1 - people / _ENOUGH_PEOPLE)
+    (slope, intercept), doubt = calibration_of(pairs), max(0.0, 1 - people / ENOUGH_PEOPLE)
     prior = middling_calibration(pairs.scores[~pairs.genuine])
     crossing = (1 - doubt) * -intercept / slope + doubt * -prior.shift / prior.scale
     slope = slope ** (1 - doubt) * prior.scale**doubt
@@ -67,7 +67,7 @@ def regularised_calibration(pairs: PairList, people: int) -> AffineMap:
 def choose_learnt_weight(raw: PairList, learnt: Tensor, people: Tensor, fmr: float) -> float:
     """The weight, from 0 to 1, at which held-out ratios ``learnt`` (T,) surely save the most cost over ``raw`` ones."""
     before = cost(raw.scores, raw.genuine, fmr)
-    most = min(1.0, len(people[raw.rows[raw.genuine]].unique()) / _ENOUGH_PEOPLE)
+    most = min(1.0, len(people[raw.rows[raw.genuine]].unique()) / ENOUGH_PEOPLE)
     savings = {
         weight: _sure_saving(before - cost(raw.scores.lerp(learnt, weight), raw.genuine, fmr), raw, people)
         for weight in (most * step / 10 for step in range(11))

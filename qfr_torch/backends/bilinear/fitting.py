@@ -9,7 +9,12 @@ from torch import Generator, Tensor
 from qfr_torch.backends.base import Context, required
 from qfr_torch.backends.bilinear.descent import PairSampler, train_ensemble
 from qfr_torch.backends.bilinear.encoder import BilinearEncoder
-from qfr_torch.backends.bilinear.fallback import calibration_of, choose_learnt_weight, regularised_calibration
+from qfr_torch.backends.bilinear.fallback import (
+    ENOUGH_PEOPLE,
+    calibration_of,
+    choose_learnt_weight,
+    regularised_calibration,
+)
 from qfr_torch.backends.bilinear.held_out import fit_projections, project_held_out
 from qfr_torch.backends.bilinear.pooling import as_templates, pool
 from qfr_torch.backends.bilinear.sampling import cosines, random_templates, with_more_impostors
@@ -66,7 +71,7 @@ def cross_fit(
     else:
         # People guessed from nearly raw scores would always vouch for those. What is learnt holds for such images as
         # have found a mate, so their share is its weight.
-        weight = float((data.people.bincount()[data.people] > 1).float().mean())
+        weight = float((data.people.bincount()[data.people] > 1).float().mean()) * min(1, people / ENOUGH_PEOPLE)
     encoder.learnt_weight = mean.new_tensor(weight)
     encoder.fallback.fit(mean, fallback)
 
