@@ -6,9 +6,10 @@ defaults:
   - _self_
 
 data:
-  path: null  # samples: an .npz or .npy, a table, a folder of photos or one photo
-  labels: null  # a table of names and subjects, for an .npy
+  path: null  # samples: arrays, a table, a folder of photos or one photo
+  labels: null  # a table of names and subjects, for samples that lack them
   features: null  # a table of more quality measures, joined by name
+  columns: {}  # which column is which, where a file leaves it open, as in data.columns.subject=id
   perturb: false  # also register each photo under 24 perturbations of its eyes (embedder=pixels)
   eye_noise: 0.0  # noise on the eyes' positions, as a fraction of their distance
 

@@ -10,8 +10,9 @@ defaults:
   - experiment: null  # a named study of the research data in QFR_DATA
 
 methods: []  # the methods to compare; by default those that suit the data
+versus: []  # other networks' embeddings of the same images, to compare with data.path
 checkpoint: null  # a model.pt to judge instead
-protocol: null  # folds, loso, groups, all or banca_mc/md/ma/ud/ua/p/g; by default the one that suits the data
+protocol: null  # folds, list, loso, groups, all or banca_mc/md/ma/ud/ua/p/g; by default the one that suits the data
 quality: []  # columns or features to judge as quality measures, higher being better
 training_people: []  # also gives the EER when trained on only so many people
 report:

@@ -7,3 +7,4 @@ data:
   distance: null  # true if lower scores mean match
 
 trials: null  # a list of the pairs to use
+trial_columns: {}  # which of its columns is which, as in trial_columns.label=3

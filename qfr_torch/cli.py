@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from qfr_torch.base.errors import InputError, unknown
+from qfr_torch.base.errors import InputError, Note, unknown
 from qfr_torch.commands.help import COMMANDS, command_help, overview
 from qfr_torch.commands.overrides import for_hydra
 
@@ -56,7 +56,7 @@ def _run(command: str, arguments: list[str]) -> None:
 
     # Exiting, rather than dying, lets half-written files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    warnings.formatwarning = lambda message, *_: f"qfr: warning: {message}\n"
+    warnings.formatwarning = lambda message, kind, *_: f"qfr: {'note' if kind is Note else 'warning'}: {message}\n"
     # Hydra would otherwise print a traceback for a user's mistake, and exit before it could be worded.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     # TensorBoard's thread hands a failed write to the main one, and would print it as well.

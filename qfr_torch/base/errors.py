@@ -7,25 +7,38 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_LONGEST_QUOTE, _MOST_CHOICES = 100, 30
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message is one line that names the place, the cause and the remedy."""
 
 
+class Note(UserWarning):
+    """How some input was read, where its reader had to judge. Nothing need be wrong."""
+
+
+def quoted(text: object) -> str:
+    """``text`` in quotes, cut so that no message holds more than a line of the input."""
+    shown = repr(str(text)[:_LONGEST_QUOTE])
+    return shown if len(shown) < _LONGEST_QUOTE else f"{shown[: _LONGEST_QUOTE - 4]}…{shown[0]}"
+
+
 def some(names: Collection[object], most: int = 5) -> str:
     """Lists the first few of ``names``, and counts the rest."""
-    shown = ", ".join(repr(str(name)) for name in islice(names, most))
+    shown = ", ".join(map(quoted, islice(names, most)))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a mistyped ``name``, with the closest of the ``known`` ones or else all of them."""
     choices = sorted(known)
-    close = get_close_matches(str(name), choices, n=1)
-    remedy = (
-        f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}" if choices else "there is none"
+    close = get_close_matches(str(name)[:_LONGEST_QUOTE], choices, n=1)
+    listed = ", ".join(choice[:_LONGEST_QUOTE] for choice in choices[:_MOST_CHOICES]) + ", …" * (
+        len(choices) > _MOST_CHOICES
     )
-    return InputError(f"unknown {kind} {str(name)!r}; {remedy}")
+    remedy = f"did you mean {close[0]!r}?" if close else f"choose from {listed}" if choices else "there is none"
+    return InputError(f"unknown {kind} {quoted(name)}; {remedy}")
 
 
 def look_up(registry: Mapping[str, T], kind: str, name: str) -> T:

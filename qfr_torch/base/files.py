@@ -39,3 +39,11 @@ def atomic(path: PathLike) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def distinct_stems(files: list[Path]) -> tuple[str, ...]:
+    """The files' stems, with their folders or else their numbers where the stems are the same."""
+    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
+    nested = [f"{file.absolute().parent.name}/{stem}" for file, stem in zip(files, stems, strict=True)]
+    numbered = [f"{stem}-{number}" for number, stem in enumerate(stems, start=1)]
+    return tuple(next(names for names in (stems, nested, numbered) if len(set(names)) == len(files)))

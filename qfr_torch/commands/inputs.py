@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from qfr_torch.commands.options import FitOptions, ModelOptions, Options, Scored
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.recipe import Photos
 from qfr_torch.data.samples import Samples
+from qfr_torch.io.packs import is_pack
 from qfr_torch.io.samples import read_samples
 from qfr_torch.model.decisions import NO_EMBEDDING
 from qfr_torch.model.gallery import Gallery
@@ -47,7 +49,9 @@ def samples(job: Job[Options], photos: Photos, option: str = "data.path") -> Sam
     if data.labels is not None and data.path is None:
         raise InputError(f"data.labels goes with data.path=, not with {option}=; put the labels in an .npz or a table")
     path, labels = (data.path, data.labels) if option == "data.path" else (getattr(job.options, option), None)
-    return read_samples(job.required(option, path), labels=labels, features=data.features, photos=photos)
+    return read_samples(
+        job.required(option, path), labels=labels, features=data.features, photos=photos, columns=data.columns
+    )
 
 
 def samples_for(verifier: Verifier, job: Job[Options], option: str = "data.path") -> Samples:
@@ -60,7 +64,12 @@ def samples_or_gallery(verifier: Verifier, job: Job[Options], option: str) -> Sa
     path = job.required(option, getattr(job.options, option))
     if Path(path).suffix.lower() != ".pt":
         return samples_for(verifier, job, option)
-    gallery = Gallery.load(Path(path).expanduser())
+    try:
+        gallery = Gallery.load(Path(path).expanduser())
+    except InputError:
+        with suppress(InputError):
+            return samples_for(verifier, job, option)  # A .pt may as well hold embeddings.
+        raise
     gallery.require_model(verifier.identity)
     return gallery
 
@@ -78,16 +87,21 @@ def scores(job: Job[ScoredOptions], verifier: Verifier | None = None, paths: Seq
         missing = signature.missing if missing is None else missing
         distance = signature.distance if distance is None else distance
     lists = {"genuine": data.genuine, "impostor": data.impostor, "histogram": data.histogram}
-    return Comparisons.load(paths or data.scores, missing=missing, distance=bool(distance), **lists)
+    return Comparisons.load(
+        paths or data.scores, missing=missing, distance=bool(distance), columns=data.columns, **lists
+    )
 
 
 def trial_list(job: Job[ScoredOptions]) -> Comparisons | None:
-    """The trial list, if one is named."""
-    if job.options.trials is None:
+    """The trial list, if one is named, or if ``data.path`` is a pack that holds its own."""
+    path, data = job.options.trials, job.options.data.path
+    if path is None and data is not None and is_pack(Path(data).expanduser()):
+        path = data
+    if path is None:
         return None
     from qfr_torch.io.trial_lists import read_trials
 
-    return read_trials(job.options.trials)
+    return read_trials(path, job.options.trial_columns)
 
 
 def labelled_data(job: Job[FitOptions], pixels: bool) -> tuple[Samples | None, Comparisons | None]:

@@ -16,6 +16,7 @@ class Data:
     path: str | None
     labels: str | None
     features: str | None
+    columns: dict[str, Any]
     perturb: bool
     eye_noise: float
 
@@ -66,6 +67,7 @@ class ScoredOptions(Options):
 
     data: ScoredData
     trials: str | None
+    trial_columns: dict[str, Any]
 
 
 @dataclass(kw_only=True)
@@ -103,6 +105,7 @@ class ReportOptions:
 @dataclass(kw_only=True)
 class EvaluateOptions(FitOptions, ModelOptions):
     methods: list[str]
+    versus: list[str]
     quality: list[str]
     training_people: list[int]
     report: ReportOptions

@@ -4,7 +4,7 @@ import os
 import re
 
 PATHS = {
-    *("out", "checkpoint", "probe", "probes", "gallery", "cohort", "trials", "scores"),
+    *("out", "checkpoint", "probe", "probes", "gallery", "cohort", "trials", "scores", "versus"),
     *("data.path", "data.scores", "data.labels", "data.features", "data.genuine", "data.impostor"),
     *("detector.path", "embedder.path"),
 }
@@ -22,6 +22,8 @@ def _override(argument: str, sweeping: bool) -> str:
     name, assigned, value = argument.partition("=")
     if name.startswith("options."):
         return f"++{argument}"
+    if name.startswith(("data.columns.", "trial_columns.")):
+        return f"++{name}={_quoted(_unquoted(value))}"
     if not assigned or name.lstrip("+") not in PATHS | _NAMES or value == "null":
         return argument
     if os.path.exists(value):  # noqa: PTH110 (unlike Path.exists, it answers for a name that is too long)

@@ -7,7 +7,7 @@ from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import Options
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.report.headline import headline
-from qfr_torch.report.tables import as_text, main_table
+from qfr_torch.report.tables import as_text, main_table, percent
 
 
 def save_model(job: Job[Options], verifier: Verifier, more: Mapping[str, Any] | None = None) -> None:
@@ -22,6 +22,6 @@ def save_model(job: Job[Options], verifier: Verifier, more: Mapping[str, Any] | 
         job.say("\n".join(["", "On people held out inside training:", *headline(methods, fmr), "", table]))
     if not verifier.calibration.supports(fmr):
         job.say(
-            f"\nIt has no threshold for an FMR of {fmr:g}. Add people, or decide at "
+            f"\nIt has no threshold for an FMR of {percent(fmr)}. Add people, or decide at "
             f"fmr={verifier.calibration.lowest_fmr:g} or more."
         )

@@ -9,6 +9,7 @@ from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import TrainOptions
 from qfr_torch.commands.saving import save_model
 from qfr_torch.evaluation.protocols import PROTOCOLS
+from qfr_torch.report.tables import percent
 from qfr_torch.report.tensorboard import log_figures_of, open_writer
 from qfr_torch.training.fitting import train_on_samples
 from qfr_torch.training.options import configure
@@ -43,7 +44,7 @@ def run(job: Job[TrainOptions]) -> None:
         if writer is None:
             return
         settings = {name: {"seed": seed} | config.method.backend.options}
-        log_figures_of(writer, verifier.held_out.get("methods", {}), settings)
+        log_figures_of(writer, verifier.held_out.get("methods", {}), verifier.method.fmr, settings)
     left_out.warn()
     if assumed is not None:
         job.say(str(assumed))
@@ -52,5 +53,5 @@ def run(job: Job[TrainOptions]) -> None:
     save_model(job, verifier, {"left_out": asdict(left_out)} | ({"assumed": asdict(assumed)} if assumed else {}))
     if features := verifier.front_end.feature_names():
         job.say(f"\nQuality features: {some(features, 20)}.")
-    if threshold is not None:
-        job.say(f"The threshold for an FMR of {options.fmr:g} is {threshold:.4g}.")
+    if options.fmr is not None:
+        job.say(f"The threshold for an FMR of {percent(options.fmr)} is {threshold:.4g}.")

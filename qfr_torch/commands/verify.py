@@ -13,7 +13,7 @@ from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.gallery import entries_of
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
-from qfr_torch.report.tables import Table, as_text
+from qfr_torch.report.tables import Table, as_text, percent
 
 
 def run(job: Job[VerifyOptions]) -> None:
@@ -31,7 +31,7 @@ def run(job: Job[VerifyOptions]) -> None:
         about = {"fmr": rule.fmr, "calibrated": verifier.calibrated, "cohort": rule.cohort and rule.cohort.images}
         job.say(json.dumps({"outcome": outcome, "reasons": reason.split("; ") if reason else [], **known, **about}))
         return
-    labels = {"threshold": f"threshold for FMR {rule.fmr:g}"} | (
+    labels = {"threshold": f"threshold for FMR {percent(rule.fmr)}"} | (
         {"score": "log-likelihood ratio"} if verifier.calibrated else {}
     )
     rows = [

@@ -45,7 +45,9 @@ def define_trials(
         trials = _between_people(scores, scores.probes, scores.gallery)
     else:
         first, second = scores.every_pair
-        trials = Trials(Samples(names=[""]), first, second, "list", given=scores.scores, labels=scores.labels)
+        trials = Trials(
+            Samples(names=[""]), first, second, "list", given=scores.scores, labels=scores.labels, folds=scores.folds
+        )
     _require_labels(trials)
     if scores is not None:
         _check_direction(trials, scores)
@@ -63,12 +65,23 @@ def scores_of(listed: Comparisons, scores: Comparisons) -> Comparisons:
     named = _images_in(scores)
     pairs = listed_ends(listed, named, named, "the trial list")
     given = _either_way(scores, *_ends(scores, named, named, "the scores"), *pairs, len(named))[0]
-    return replace(scores, scores=given, probes=named, gallery=named, pairs=torch.stack(pairs), labels=listed.labels)
+    return replace(
+        scores,
+        scores=given,
+        probes=named,
+        gallery=named,
+        pairs=torch.stack(pairs),
+        labels=listed.labels,
+        folds=listed.folds,
+    )
 
 
 def _require_labels(trials: Trials) -> None:
     if trials.people is None and trials.labels is None:
-        raise InputError(f"nothing says which pairs of {trials.samples} are genuine; add subjects, or labelled trials=")
+        raise InputError(
+            f"nothing says which pairs of {trials.samples} are genuine; add subjects, name their column with "
+            "data.columns.subject=, or give labelled trials="
+        )
 
 
 def _images_in(scores: Comparisons) -> Samples:
@@ -119,7 +132,14 @@ def _ends(comparisons: Comparisons, probes: Samples, gallery: Samples, where: st
 
 def _listed_pairs(samples: Samples, listed: Comparisons, where: str) -> Trials:
     rows = template_rows(samples)
-    return Trials(samples, *listed_ends(listed, rows, rows, where), "list", _people(rows), labels=listed.labels)
+    return Trials(
+        samples,
+        *listed_ends(listed, rows, rows, where),
+        "list",
+        _people(rows),
+        labels=listed.labels,
+        folds=listed.folds,
+    )
 
 
 def _between_people(scores: Comparisons, probes: Samples, gallery: Samples) -> Trials:
@@ -144,7 +164,16 @@ def _between_people(scores: Comparisons, probes: Samples, gallery: Samples) -> T
     ]
     if scores.pairs is not None:
         samples, (first, second) = Samples.concatenate(sides), scores.pairs
-        return Trials(samples, first, second + len(probes), "list", _people(samples), scores.scores, scores.labels)
+        return Trials(
+            samples,
+            first,
+            second + len(probes),
+            "list",
+            _people(samples),
+            scores.scores,
+            scores.labels,
+            folds=scores.folds,
+        )
     rows, columns = (np.argsort(side.column("subjects"), kind="stable") for side in sides)
     trials = _every_pair(Samples.concatenate([sides[0][rows], sides[1][columns]]))
     return replace(trials, given=scores.scores[:, rows][:, :, columns])
@@ -178,7 +207,8 @@ def _between_images(samples: Samples, scores: Comparisons, listed: Comparisons |
     ):
         trials = replace(_listed_pairs(samples, scores, "the scores"), given=scores.scores.flatten(1))
         _require_labels(trials)
-        return trials.listing(_respecting_roles(trials.pairs[trials.probes != trials.gallery], samples))
+        trials = trials.only(trials.probes != trials.gallery)
+        return trials.listing(_respecting_roles(trials.pairs, samples)) if samples.has_sides else trials
     elif trials.layout == "triangle" and len(probes) + len(gallery) == len(scored):
         trials = replace(trials, probes=probes.sort().values, gallery=gallery.sort().values, layout="grid")
     first, second = (
@@ -200,9 +230,7 @@ def _either_way(
 
 
 def _respecting_roles(pairs: PairList, samples: Samples) -> PairList:
-    """The ``pairs`` of a probe and an enrolment image, in that order, if the samples have such roles."""
-    if not samples.has_sides:
-        return pairs
+    """The ``pairs`` of a probe and an enrolment image, in that order."""
     probe, enrolled = torch.from_numpy(samples.roles == "probe"), torch.from_numpy(samples.roles == "enrol")
     first, second = pairs.rows.where(probe[pairs.probes, None], pairs.rows.flip(1)).T
     return replace(pairs, probes=first, gallery=second)[probe[first] & enrolled[second]]

@@ -29,6 +29,7 @@ class Comparisons:
         matchers: A name for each matcher.
         negated: A record that the file held distances, and that ``scores`` are their negatives.
         missing_was: A record of the matcher's code for no score, which is NaN in ``scores``.
+        folds: (T,) a number from 0 for each listed pair's fold, where the list has its own.
     """
 
     scores: Tensor
@@ -39,6 +40,7 @@ class Comparisons:
     matchers: tuple[str, ...] = ()
     negated: bool = False
     missing_was: float | None = None
+    folds: Tensor | None = None
 
     def __post_init__(self) -> None:
         for side in ("probes", "gallery"):
@@ -48,6 +50,8 @@ class Comparisons:
             object.__setattr__(self, "pairs", torch.as_tensor(self.pairs, dtype=torch.long))
         if self.labels is not None:
             object.__setattr__(self, "labels", torch.as_tensor(self.labels) > 0)
+        if self.folds is not None:
+            object.__setattr__(self, "folds", torch.as_tensor(self.folds).unique(return_inverse=True)[1])
         shape: tuple[int, ...]
         if self.probes is not None and self.gallery is not None:
             shape = (len(self.probes), len(self.gallery)) if self.pairs is None else (self.pairs.shape[1],)

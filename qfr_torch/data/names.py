@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qfr_torch.base.errors import InputError, some
+from qfr_torch.base.errors import InputError, quoted, some
 from qfr_torch.data.samples import Samples
 
 PHOTO_SUFFIXES = (
@@ -46,12 +46,14 @@ def find(names: np.ndarray, known: np.ndarray, where: str) -> np.ndarray:
         matches |= zip(inexact, _loose_matches(inexact, known), strict=True)
     for name, rows in matches.items():
         if len(rows) > 1:
-            raise InputError(f"{where}: {name!r} could be any of {some(known[rows], 3)}; give each image its own name")
+            raise InputError(
+                f"{where}: {quoted(name)} could be any of {some(known[rows], 3)}; give each image its own name"
+            )
     owners: dict[int, str] = {}
     for name, rows in matches.items():
         if rows and not _compatible(name, other := owners.setdefault(rows[0], name)):
             found = str(known[rows[0]])
-            raise InputError(f"{where}: {other!r} and {name!r} both fit {found!r}; give each image its folder too")
+            raise InputError(f"{where}: {some([other, name])} both fit {quoted(found)}; give each image its folder too")
     return np.array([rows[0] if (rows := matches[name]) else -1 for name in names.tolist()], dtype=np.int64)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
@@ -21,6 +22,7 @@ NUMERIC = {
     "perturbed": ("N", "24", "d"),
 }
 TEXT = ("subjects", "names", "folds", "groups", "roles", "templates", "media", "failures", "retake")
+_FIRST_ACCENT = 0x300
 CHOICES = {"groups": ("world", "g1", "g2"), "roles": ("train", "enrol", "probe")}
 
 
@@ -117,6 +119,16 @@ class Samples:
         return (np.arange(len(self)) if names is None else names).astype(str, copy=False)
 
     @property
+    def has_names(self) -> bool:
+        """Whether the rows have names other than their numbers."""
+        return "names" in self._columns and self._columns["names"].dtype.kind == "U"
+
+    @property
+    def are_pixels(self) -> bool:
+        """Whether the embeddings are registered pixels, whose cosine says little until they are projected."""
+        return (self.embedder or "").startswith("pixels")
+
+    @property
     def failed(self) -> Tensor:
         """(N,) mask of failures to acquire: no face, or an embedding that is NaN, infinite or all zero."""
         failed = torch.zeros(len(self), dtype=torch.bool)
@@ -206,7 +218,7 @@ class Samples:
 
     @staticmethod
     def load(path: PathLike, **options: Any) -> Samples:
-        """Reads an ``.npz``, an ``.npy``, a table or photos; see :func:`qfr_torch.io.samples.read_samples`."""
+        """Reads arrays, a table or photos; see :func:`qfr_torch.io.samples.read_samples`."""
         from qfr_torch.io.samples import read_samples
 
         return read_samples(path, **options)
@@ -268,5 +280,16 @@ def _text(name: str, values: Any) -> np.ndarray:
     if array.ndim != 1:
         raise InputError(f"{name} must have one value a row, not the shape {array.shape}")
     if array.dtype.kind in "fO":
-        return np.array(["" if value is None or value != value else str(value) for value in array.tolist()], dtype=str)
-    return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array.astype(str, copy=False)
+        array = np.array(["" if value is None or value != value else str(value) for value in array.tolist()], dtype=str)
+    elif array.dtype.kind == "S":
+        array = np.char.decode(array, "utf-8", "replace")
+    text = array.astype(str, copy=False)
+    return composed(text) if name in ("subjects", "templates", "media", "folds") else text
+
+
+def composed(text: np.ndarray) -> np.ndarray:
+    """``text`` (N,) in one Unicode form. macOS stores an accent apart from its letter, and tables the two as one."""
+    if not text.nbytes or np.ascontiguousarray(text).view(np.uint32).max() < _FIRST_ACCENT:
+        return text
+    distinct, places = np.unique(text, return_inverse=True)
+    return np.array([unicodedata.normalize("NFC", each) for each in distinct.tolist()])[places]

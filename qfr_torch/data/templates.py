@@ -10,7 +10,10 @@ from torch import Tensor
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.samples import Samples
+from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.groups import group_shares, group_sums
+
+_ROWS_AT_ONCE = 2**13
 
 
 def first_appearance(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,6 +66,10 @@ class Templates:
 
     def mean(self, values: Tensor) -> Tensor:
         """The weighted mean (T, ...) of ``values`` (N, ...), leaving out NaN; NaN where nothing is left."""
-        known, weights = values.isfinite(), self.weights.view(-1, *[1] * (values.ndim - 1)).to(values)
-        sums = group_sums(weights * values.where(known, 0), self.index, self.count)
-        return sums / group_sums(weights * known, self.index, self.count)
+        weights = self.weights.view(-1, *[1] * (values.ndim - 1)).to(values)
+        sums, totals = values.new_zeros(2, self.count, *values.shape[1:])
+        for rows in spans(len(values), _ROWS_AT_ONCE):
+            known = values[rows].isfinite()
+            sums.index_add_(0, self.index[rows], weights[rows] * values[rows].where(known, 0))
+            totals.index_add_(0, self.index[rows], weights[rows] * known)
+        return sums / totals

@@ -27,6 +27,7 @@ class Trials:
         given: A black box's scores, (K, P, G) or for a list (K, T).
         labels: (T,) mask of the genuine pairs of a list, where they were given rather than implied by the people.
         clients: Whether the gallery has one entry a person, so that they can be each other's rivals.
+        folds: (T,) each pair's fold, if a list has its own.
     """
 
     samples: Samples
@@ -37,6 +38,7 @@ class Trials:
     given: Tensor | None = None
     labels: Tensor | None = None
     clients: bool = False
+    folds: Tensor | None = None
 
     def __len__(self) -> int:
         count = len(self.probes)
@@ -72,15 +74,21 @@ class Trials:
     def listing(self, pairs: PairList) -> Trials:
         """A list of ``pairs`` among the same rows."""
         given, labels = None if self.given is None else pairs.scores.T, None if self.labels is None else pairs.genuine
-        return replace(self, probes=pairs.probes, gallery=pairs.gallery, layout="list", given=given, labels=labels)
+        return replace(
+            self, probes=pairs.probes, gallery=pairs.gallery, layout="list", given=given, labels=labels, folds=None
+        )
+
+    def only(self, pairs: Tensor) -> Trials:
+        """Those of a list in the mask ``pairs``."""
+        return replace(self.listing(self.pairs[pairs]), folds=None if self.folds is None else self.folds[pairs])
 
     def images_of(self, rows: Tensor) -> Samples:
         """The samples that make up the mask ``rows``."""
-        if rows.all():
-            return self.samples
-        return self.samples[
-            rows if self.samples.templates is None else rows[first_appearance(self.samples.templates)[1]]
-        ]
+        return self.samples if rows.all() else self.samples[self.image_mask(rows)]
+
+    def image_mask(self, rows: Tensor) -> Tensor:
+        """The mask of those samples."""
+        return rows if self.samples.templates is None else rows[first_appearance(self.samples.templates)[1]]
 
     @property
     def everyone(self) -> Tensor:
@@ -167,7 +175,7 @@ class Trials:
 
     def _pairs_of(self, probes: Tensor, gallery: Tensor) -> Trials:
         if self.layout == "list":
-            return self.listing(self.pairs[probes & gallery])
+            return self.only(probes & gallery)
         given = None if self.given is None else self.given[:, probes][:, :, gallery]
         return replace(self, probes=self.probes[probes], gallery=self.gallery[gallery], given=given)
 

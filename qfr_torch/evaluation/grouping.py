@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from qfr_torch.base.errors import InputError
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import Samples, composed
 from qfr_torch.data.trials import Trials
 from qfr_torch.model.trial_scorer import TrialScorer
 
@@ -31,7 +31,7 @@ class Grouping:
     def of(samples: Samples, column: str) -> "Grouping":
         """The grouping of all the data, which every split then shares."""
         values, edges = samples.column(column), None
-        names = np.unique(values.astype(str)).tolist()
+        names = np.unique(composed(values.astype(str))).tolist()
         if values.dtype.kind in "fiu" and len(names) > MOST_GROUPS // 4:
             edges = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75]))
             names = [f"under {edges[0]:.3g}", *(f"from {edge:.3g}" for edge in edges), "unknown"]
@@ -46,7 +46,7 @@ class Grouping:
         """Each row's group."""
         values = samples.column(self.column)
         if self.edges is None:
-            return np.searchsorted(self.names, values.astype(str))
+            return np.searchsorted(self.names, composed(values.astype(str)))
         return np.where(np.isnan(values), len(self.names) - 1, np.digitize(values, self.edges))
 
     def count(self, scorer: TrialScorer, trials: Trials, threshold: float) -> np.ndarray:

@@ -13,6 +13,7 @@ from qfr_torch.model.trial_scorer import TrialScorer
 
 RANKS = (1, 5, 10)
 FPIRS = (0.1, 0.05, 0.01)
+MOST_RANKS = 20
 _MOST_PROBES = 10_000
 
 
@@ -41,7 +42,7 @@ def watch_list(trials: Trials, seed: int) -> Trials:
 
 def search(scorer: TrialScorer, trials: Trials) -> Searches:
     """Searches the gallery of a :func:`watch_list` with each probe. A probe without any score is left out."""
-    like, most = scorer.scorer.like, max(RANKS)
+    like, most = scorer.scorer.like, MOST_RANKS
     mate = torch.full((len(trials.rows),), -torch.inf, dtype=torch.float64, device=like.device)
     rivals = mate[:, None].repeat(1, most)
     for block in scorer.blocks(trials):
@@ -70,5 +71,6 @@ def identification_figures(parts: list[Searches]) -> dict[str, Any]:
     return {
         "gallery_size": round(float(np.mean([part.gallery_size for part in parts]))),
         "rank": {str(k): float(np.mean(rank <= k)) for k in RANKS},
+        "cmc": [float(np.mean(rank <= k)) for k in range(1, MOST_RANKS + 1)],
         "fnir_at_fpir": {rate_key(fpir): float(np.mean((mate < t) | (rank > 1))) for fpir, t in thresholds.items()},
     }

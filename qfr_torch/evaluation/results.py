@@ -9,14 +9,17 @@ from qfr_torch import metrics
 from qfr_torch.base.errors import InputError
 from qfr_torch.evaluation.identification import identification_figures
 from qfr_torch.evaluation.split_results import Analyses, SampledPairs, SplitResult
+from qfr_torch.evaluation.thresholds import at_thresholds, sign_of
+from qfr_torch.evaluation.worst_pairs import worst_of
 from qfr_torch.metrics.distribution import Classes
 from qfr_torch.metrics.intervals import Replicates, gain_over, interval, resample
-from qfr_torch.metrics.rates import fnmr_curve
+from qfr_torch.metrics.rates import fnmr_curve, fold_accuracies
 from qfr_torch.metrics.summary import RATES, rate_key, summarise
 
 DISCARDED = np.linspace(0, 0.5, 101)
 _AREA_UP_TO = 41
 """So many points of ``DISCARDED`` reach 20%, where the area under a discard curve ends."""
+_FARS = (1e-1, *RATES, 1e-6)
 _FMR_GRID = np.union1d(10 ** (np.arange(-48, 0) / 8), np.arange(1, 50) / 50)
 
 
@@ -46,20 +49,24 @@ class MethodResult:
         self.figures = summarise(scores, self.calibrated, analyses.fmr)
         if self.impostor.total < 2:
             raise InputError("there is a single impostor score, and a curve needs two or more")
-        self.figures["failures"] = sum(each.trials for each in splits) - self.genuine.total - self.impostor.total
+        self.figures["failures"] = sum(sum(each.trials) for each in splits) - self.genuine.total - self.impostor.total
         self.sampled = SampledPairs.join([split.sampled for split in splits])
-        self.worst = [pair for split in splits for pair in split.worst]
+        self.worst = worst_of([pair for split in splits for pair in split.worst])
+        self.figures["worst_pairs"] = [
+            {"names": pair.names, "genuine": pair.genuine, "score": pair.score * sign_of(splits)} for pair in self.worst
+        ]
         self.band, self.replicates = self._with_intervals(analyses.fmr)
         self.discard = self._discard_curves(_join([split.qualities for split in splits]), analyses.fmr)
-        self.figures |= _at_thresholds(splits) | _of_searches(splits) | _of_groups(splits, analyses)
+        self.figures |= at_thresholds(splits, scores, analyses.fmr, people) | _as_papers_do(splits, scores)
+        self.figures |= _of_searches(splits) | _of_groups(splits, analyses)
         if self.sampled.wrong_experts is not None:
             self.figures["expert_failures"] = self._expert_failures(self.sampled.wrong_experts)
 
-    def compare_with(self, baseline: "MethodResult", name: str) -> None:
-        """Adds the share of the ``baseline``'s equal errors that are gone, with a paired interval."""
+    def compare_with(self, baseline: "MethodResult", name: str, key: str = "gain") -> None:
+        """Adds under ``key`` the share of the ``baseline``'s equal errors that are gone, with a paired interval."""
         if baseline.figures["eer"]:
             eers, replicates = (self.figures["eer"], baseline.figures["eer"]), (self.replicates, baseline.replicates)
-            self.figures["gain"] = {"over": name} | gain_over(eers, replicates)
+            self.figures[key] = {"over": name} | gain_over(eers, replicates)
 
     def level_bands(self) -> dict[tuple[int, int], Band]:
         """The ROC of the sampled pairs at each pair of quality levels, probe first, that has both classes."""
@@ -128,26 +135,18 @@ def _join(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {name: np.concatenate([table[name] for table in tables if name in table]) for name in names}
 
 
-def _total_error(far: float, frr: float) -> dict[str, float]:
-    return {"far": float(far), "frr": float(frr), "ter": float(far + frr)}
-
-
-def _at_thresholds(splits: list[SplitResult]) -> dict[str, Any]:
-    """The error rates that the models' own thresholds reached: pooled over folds, and averaged over two groups."""
-
-    def reached(rate: float | None) -> tuple[float, float]:
-        totals = np.array([[side.total for side in each.scores] for each in splits])
-        below = np.array([[side.below(each.thresholds[rate]) for side in each.scores] for each in splits])
-        fnmr, rejected = (below / totals).mean(0) if developed else below.sum(0) / totals.sum(0)
-        return float(1 - rejected), float(fnmr)
-
-    developed = [split.development for split in splits if split.development is not None]
-    shared = [rate for rate in splits[0].thresholds if all(rate in split.thresholds for split in splits)]
-    figures: dict[str, Any] = _total_error(*reached(None)) if None in shared else {}
-    if developed:
-        figures["development"] = _total_error(*np.mean(developed, 0))
-    if rates := sorted((rate for rate in shared if rate), reverse=True):
-        figures["reached"] = {rate_key(rate): dict(zip(("fmr", "fnmr"), reached(rate), strict=True)) for rate in rates}
+def _as_papers_do(splits: list[SplitResult], scores: Classes) -> dict[str, Any]:
+    """The AUC, the true accept rates, and any accuracy over a list's folds."""
+    rates = [rate for rate in _FARS if rate * scores.impostor.total >= 1]
+    figures: dict[str, Any] = {
+        "auc": metrics.auc(*scores),
+        "tar_at_far": {rate_key(rate): 1 - metrics.fnmr_at_fmr(*scores, rate) for rate in rates},
+    }
+    if folded := [split.folded for split in splits if split.folded is not None]:
+        values, genuine, folds = map(np.concatenate, zip(*folded, strict=True))
+        if len(np.unique(folds)) > 1:
+            each = fold_accuracies(values, genuine, folds)
+            figures |= {"accuracy": float(each.mean()), "accuracy_std": float(each.std()), "accuracies": each.tolist()}
     return figures
 
 

@@ -14,13 +14,14 @@ from torch import Tensor
 from qfr_torch import metrics
 from qfr_torch.base.errors import InputError
 from qfr_torch.base.processes import ALONE, Processes
-from qfr_torch.data.pairs import PairList
 from qfr_torch.data.templates import Templates
 from qfr_torch.data.trials import Trials
 from qfr_torch.evaluation.grouping import Grouping
 from qfr_torch.evaluation.identification import FPIRS, Searches, search, watch_list
 from qfr_torch.evaluation.protocols.base import Split
+from qfr_torch.evaluation.worst_pairs import WorstPair, find_worst
 from qfr_torch.metrics.distribution import Classes
+from qfr_torch.metrics.intervals import PAIR_NUMBERS
 from qfr_torch.metrics.summary import DEFAULT_FMR, RATES
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.trial_scorer import TrialScorer
@@ -30,7 +31,6 @@ LEVELS = 3
 """Into how many equally filled levels a continuous quality is cut."""
 _SAMPLED = 100_000, 200_000
 """The most genuine and impostor pairs of a split that intervals and diagnostics rest on."""
-WORST_PAIRS = 6
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class SampledPairs(NamedTuple):
 
     Attributes:
         weights: (T,) how many trials each stands for.
-        people: (T, 2) each side's person, or −1 if nobody is named.
+        people: (T, 2) each side's person, or if nobody is named, a number for the pair.
         levels, wrong_experts: As in :class:`qfr_torch.backends.findings.Diagnosis`.
     """
 
@@ -72,12 +72,12 @@ class SampledPairs(NamedTuple):
         return SampledPairs._make(None if each[0] is None else np.concatenate(each) for each in columns)
 
 
-class PhotoPair(NamedTuple):
-    """A pair's score and class, and the paths of its two photos."""
+class Folded(NamedTuple):
+    """The ``scores`` (T,) of all a list's pairs, NaN too, the mask of the ``genuine`` ones, and their ``folds``."""
 
-    score: float
-    genuine: bool
-    paths: list[str]
+    scores: np.ndarray
+    genuine: np.ndarray
+    folds: np.ndarray
 
 
 @dataclass
@@ -85,9 +85,10 @@ class SplitResult:
     """Every score of a split, and more about a sample of its pairs.
 
     Attributes:
-        trials: How many there were, with a score or without.
+        trials: How many genuine and impostor ones there were, with a score or without.
         qualities: Each quality measure's lower value (T,) in each sampled pair.
-        worst: The lowest genuine and the highest impostor pairs of the sample, if the images are photos.
+        inconclusive: (2,) about how many genuine and impostor ones ``verify`` would leave open.
+        distances: Whether the scores are a black box's distances, negated.
         thresholds: The model's own, by false match rate; ``None`` is the rate of equal errors.
         development: The FAR and FRR on the development trials, at that last threshold.
         false_positives: Which searches the model's threshold for each FPIR let through.
@@ -95,16 +96,19 @@ class SplitResult:
     """
 
     scores: Classes
-    trials: int
+    trials: tuple[int, int]
     calibrated: bool
     sampled: SampledPairs
     qualities: dict[str, np.ndarray]
-    worst: list[PhotoPair]
+    worst: list[WorstPair]
+    inconclusive: np.ndarray
+    distances: bool = False
     thresholds: dict[float | None, float] = field(default_factory=dict)
     development: tuple[float, float] | None = None
     searches: Searches | None = None
     false_positives: dict[float, np.ndarray] = field(default_factory=dict)
     group_counts: np.ndarray | None = None
+    folded: Folded | None = None
 
 
 @torch.no_grad()
@@ -127,8 +131,11 @@ def evaluate_split(verifier: Verifier, split: Split, analyses: Analyses, process
                 threshold = verifier.threshold(fpir=fpir, gallery_size=searches.gallery_size)
                 result.false_positives[fpir] = searches.rival >= threshold
     if analyses.grouping is not None and (impostor := result.scores.impostor).total > 1:
+        # Not the model's own threshold, so that every method is compared at the same overall rate.
         own = metrics.threshold_at_fmr(impostor, max(analyses.fmr, 1 / impostor.total))
-        result.group_counts = analyses.grouping.count(scorer, trials, result.thresholds.get(analyses.fmr, own))
+        result.group_counts = analyses.grouping.count(scorer, trials, own)
+    if trials.folds is not None:
+        result.folded = Folded(scorer.scores(trials.pairs).numpy(), trials.pairs.genuine.numpy(), trials.folds.numpy())
     return result
 
 
@@ -136,10 +143,13 @@ def _with_sample(verifier: Verifier, scorer: TrialScorer, trials: Trials, analys
     """The scores of all the trials, and all that is known of a sample of them."""
     classes, drawn = scorer.distributions(trials), trials.sample(*_SAMPLED, analyses.seed)
     scores = scorer.scores(drawn)
-    drawn, scores = drawn[~scores.isnan()], scores[~scores.isnan()]
+    left_open = torch.from_numpy(scorer.inconclusive(drawn, trials)) | scores.isnan()
+    inconclusive = [float(left_open[drawn.genuine == kind].double().mean().nan_to_num()) for kind in (True, False)]
+    numbers = (~scores.isnan()).nonzero()[:, 0]
+    drawn, scores = drawn[numbers], scores[numbers]
     rows, genuine = drawn.rows, drawn.genuine
     weights = torch.where(genuine, classes.genuine.total / genuine.sum(), classes.impostor.total / (~genuine).sum())
-    people = torch.full_like(rows, -1) if trials.people is None else trials.people[rows]
+    people = (numbers % PAIR_NUMBERS)[:, None].expand_as(rows) if trials.people is None else trials.people[rows]
 
     qualities, front_end = _qualities(verifier, trials, analyses.qualities), verifier.front_end
     levels, wrong_experts = verifier.backend.diagnose(
@@ -151,24 +161,14 @@ def _with_sample(verifier: Verifier, scorer: TrialScorer, trials: Trials, analys
     columns = scores, genuine, weights.double(), people, levels, wrong_experts
     return SplitResult(
         classes,
-        len(trials),
+        trials.counts(),
         verifier.calibrated,
         SampledPairs._make(None if column is None else column.numpy() for column in columns),
         {name: quality[rows].amin(1).numpy() for name, quality in qualities.items()},
-        _worst_pairs(drawn.scored(scores), trials.rows.extra["path"]) if "path" in trials.rows.extra else [],
+        find_worst(scorer, trials, drawn.scored(scores)),
+        np.multiply(inconclusive, trials.counts()),
+        distances=front_end.signature.distance and not verifier.backend.learns,
     )
-
-
-def _worst_pairs(pairs: PairList, paths: np.ndarray) -> list[PhotoPair]:
-    worst = []
-    for genuine in (True, False):
-        own = pairs[pairs.genuine == genuine]
-        own = own[own.scores.argsort(descending=not genuine)[:WORST_PAIRS]]
-        worst += [
-            PhotoPair(score, genuine, photos)
-            for score, photos in zip(own.scores.tolist(), paths[own.rows.numpy()].tolist(), strict=True)
-        ]
-    return worst
 
 
 def _qualities(verifier: Verifier, trials: Trials, columns: tuple[str, ...]) -> dict[str, Tensor]:

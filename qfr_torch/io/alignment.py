@@ -12,7 +12,7 @@ from torch import Tensor
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.comparisons import Comparisons
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import Samples, composed
 
 
 def align(matchers: Sequence[Comparisons], files: Sequence[Path]) -> Comparisons:
@@ -59,7 +59,7 @@ def _row_by_row(matchers: Sequence[Comparisons], files: Sequence[Path]) -> Compa
 
 
 def _all_images(sides: list[Samples], files: Sequence[Path]) -> tuple[Samples, list[Tensor]]:
-    names, places = _union([side.names for side in sides], files, "label")
+    names, places = _union([composed(side.names) for side in sides], files, "label")
     if any(side.subjects is None for side in sides):
         return Samples(names=names), places
     subjects = np.empty(len(names), dtype=object)

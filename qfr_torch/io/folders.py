@@ -43,7 +43,7 @@ def photo_names(files: Sequence[PurePosixPath]) -> list[str]:
 
 
 def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
-    """``listing`` with ``subjects`` if any ``files`` tell their person, and with all that BANCA's names tell."""
+    """``listing`` with ``subjects`` if folders or most names tell the person, and with all that BANCA's names tell."""
     banca = [match for file in files if (match := _BANCA.fullmatch(file.stem))]
     if len(banca) == len(files):
         extra = {"session": [int(name["session"]) for name in banca], "claimed": [name["claimed"] for name in banca]}
@@ -58,7 +58,8 @@ def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
     # One folder is one person, unless its files' names tell of enough people to train on.
     if shared and all(len(file.parts) == shared + 1 for file in files) and len(set(people)) < 4:
         people = _people([file.parts[shared - 1 :] for file in files])
-    return listing.replace(subjects=people) if any(people) else listing
+    in_folders = any(person and len(file.parts) > shared + 1 for person, file in zip(people, files, strict=True))
+    return listing.replace(subjects=people) if in_folders or 2 * people.count("") < len(people) else listing
 
 
 def person_in(stem: str) -> str:
@@ -73,7 +74,7 @@ def _people(files: Sequence[tuple[str, ...]]) -> list[str]:
     tops = {parts[0] for parts in files if len(parts) > 1}
     if tops and all(_NOBODY.fullmatch(top) or _DATE.fullmatch(top) for top in tops):
         return _people([parts[1:] or parts for parts in files])
-    stems = [PurePosixPath(parts[-1]).stem for parts in files]
+    stems = [PurePosixPath(*parts).stem for parts in files]
     flat = [_FLAT.fullmatch(stem) if len(parts) == 1 else None for stem, parts in zip(stems, files, strict=True)]
     endings = Counter(match[2] for match in flat if match)
     # An ending that counts or describes a photo has a digit, or comes again. Any other is a surname.

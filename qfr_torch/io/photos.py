@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -22,15 +23,23 @@ from qfr_torch.vision.pipeline import Photo, Pipeline
 
 
 @inference
-def embed_photos(listing: Samples, photos: Photos) -> Samples:
-    """``listing``, whose ``extra["path"]`` names the files, with all that their photos show."""
-    files = [Path(path) for path in listing.extra["path"].tolist()]
-    if not any(map(is_file, files)):
+def embed_photos(listing: Samples, photos: Photos, contents: Sequence[bytes] | None = None) -> Samples:
+    """``listing`` with all that its photos show: the files in ``extra["path"]``, or else their ``contents``.
+
+    Any five ``landmarks`` that it has take the place of the detector's.
+    """
+    files = [] if contents else [Path(path) for path in listing.extra["path"].tolist()]
+    if files and not any(map(is_file, files)):
         raise InputError(
             f"none of the photos exists, such as {files[0]}; give paths that start from the table's folder"
         )
     pipeline = Pipeline(photos)
-    sources = [pipeline.photo(*each) for each in zip(listing.names.tolist(), files, strict=True)]
+    given: Sequence[bytes | Path] = contents or files
+    sources = [pipeline.photo(*each) for each in zip(listing.names.tolist(), given, strict=True)]
+    if listing.landmarks is not None:
+        sources = [
+            replace(each, points=five) for each, five in zip(sources, listing.landmarks.numpy() @ [1, 1j], strict=True)
+        ]
     with workers() as pool:
         run = Run(pipeline, sources, pool)
         if pipeline.has_network and not photos.trained_with:
@@ -73,7 +82,14 @@ def _cached(run: Run, batch: Sequence[Photo], compute: Compute) -> Samples:
 def _key(run: Run, batch: Sequence[Photo]) -> str:
     """A digest of everything that the batch's samples depend on."""
     pipeline, photos = run.pipeline, run.pipeline.photos
-    contents = [(photo.name, _digest(photo.source), _digest(photo.landmarks)) for photo in batch]
+    contents = [
+        (
+            photo.name,
+            _digest(photo.source),
+            _digest(photo.landmarks if photo.points is None else photo.points.tobytes()),
+        )
+        for photo in batch
+    ]
     detected = not photos.crops and any(photo and not landmarks for _, photo, landmarks in contents)
     detector = detected and (pipeline.detector.identity, photos.detector.get("faces"))
     settings = (
@@ -89,6 +105,8 @@ def _key(run: Run, batch: Sequence[Photo]) -> str:
 
 
 def _digest(file: object) -> str | None:
+    if isinstance(file, bytes):
+        return hashlib.sha256(file).hexdigest()
     with suppress(OSError):
         return sha256(file) if isinstance(file, Path) and is_file(file) else None
     return None

@@ -6,125 +6,185 @@ from typing import Any
 
 import numpy as np
 
+from qfr_torch.base import limits
 from qfr_torch.base.errors import InputError, some
+from qfr_torch.base.files import is_file
+from qfr_torch.data.names import find
 from qfr_torch.data.samples import Samples
+from qfr_torch.io.cells import Cells
+from qfr_torch.io.columns import Column, Kind, is_number
+from qfr_torch.io.embedding_columns import take_embedding
 from qfr_torch.io.folders import photo_names, with_people
+from qfr_torch.io.ijb import is_landmark_list, is_template_list, read_landmark_list
+from qfr_torch.io.keyed_arrays import SAMPLE_ROLES, checked
+from qfr_torch.io.measure_columns import (
+    TEXT_ROLES,
+    TITLES,
+    feature_name,
+    measure_columns,
+    plain_numbers,
+    remark_on_dropped,
+)
+from qfr_torch.io.roles import Choices, Roles
+from qfr_torch.io.subjects import guess_subject, with_people_in_names
 from qfr_torch.io.table_files import open_table
 from qfr_torch.io.tables import Table
 
-_TEXT = {
-    "subjects": ("subject", "subjects"),
-    "names": ("name", "names"),
-    "folds": ("fold", "folds"),
-    "groups": ("group", "groups"),
-    "roles": ("role", "roles"),
-    "templates": ("template", "templates"),
-    "media": ("medium", "media"),
-}
-_EMBEDDING = re.compile(r"embeddings?_?(\d*)")
-_IDENTIFIER = re.compile(
-    r"|(.*_)?(id|idx|index|number|no\.?)|#|nr|row|person|identity|label|class|unnamed:_0|__index_level_0__"
-)
 _FEATURE = re.compile(r"features?(_.+)?")
 
 
 def open_image_table(path: Path) -> Table:
-    """A table with one row an image. Blanks do not part its cells, as names and paths may hold them."""
-    return open_table(path, ("name", "subject", "path", "filename", "embedding_0"), "\t;,")
+    """A table with one row an image. Names may hold blanks, so those part cells only before numbers or after files."""
+    keywords = "name", "subject", "path", "filename", "embedding_0"
+    table = open_table(path, keywords, "\t;,")
+    if len(table.header) == 1 and table.keys[0] not in TITLES:
+        rows = [cells for row in table.head or [table.header] if len(cells := row[0].split()) > 1]
+        if 2 * sum(is_number(cells[-1]) or "." in cells[0][1:-1] for cells in rows) > len(table.head):
+            return open_table(path, keywords, "\t ")
+    return table
 
 
-def read_sample_table(path: Path) -> Samples:
+def read_sample_table(path: Path, choices: Choices | None = None) -> Samples:
     """Reads a table of samples. If it lists photos, ``extra["path"]`` leads to them from the working folder."""
     table = open_image_table(path)
-    embedded, photos = _embedding_columns(table), table.find("path")
-    if not embedded and photos is None and table.find(*_TEXT["names"], *_TEXT["subjects"]) is None:
-        wanted = "'name', 'subject', 'path' or 'embedding_0'"
-        raise InputError(f"{path} has no column {wanted} among {some(table.header)}; add a header that names them")
-    bare = not embedded and photos is None
-    samples = _samples(path, _columns(table, measure_columns(table) if bare else _feature_columns(table)))
-    if photos is None or embedded:
+    if is_landmark_list(table):
+        return read_landmark_list(table)
+    samples = _Reader(table, choices, labels=False).samples()
+    if samples.embeddings is not None or "path" not in samples.extra:
         return samples
     files = [PurePosixPath(file.replace("\\", "/")) for file in samples.extra["path"].tolist()]
     listing = samples.replace(extra=samples.extra | {"path": [str(path.parent / file) for file in files]})
-    if table.find(*_TEXT["names"]) is None:
+    if not samples.has_names:
         listing = listing.replace(names=photo_names(files))
     return with_people(listing, files) if listing.subjects is None else listing
 
 
-def join_labels(samples: Samples, path: Path) -> Samples:
-    """``samples`` with the columns of the table in ``path``, row for row."""
-    table = open_image_table(path)
-    if table.find(*_TEXT["names"], *_TEXT["subjects"], "path") is None:
-        raise InputError(f"{path} has no column 'subject' or 'name' among {some(table.header)}; add a header")
-    columns = _columns(table, _feature_columns(table))
-    if (rows := len(_samples(path, columns))) != len(samples):
-        raise InputError(f"{path} has {rows:,} rows for {len(samples):,} embeddings; give one row each, in their order")
-    return samples.replace(**columns | {"extra": samples.extra | columns["extra"]})
-
-
-def measure_columns(table: Table) -> list[int]:
-    """The numeric columns that are nothing else to a table of samples, leaving out identifiers and row numbers.
-
-    In a table sorted by person those would tell a model who is who, which it would take for quality.
-    """
-    labels = {key for keys in _TEXT.values() for key in keys}
-    return [
-        column
-        for column, key in enumerate(table.keys)
-        if key not in labels
-        and not _EMBEDDING.fullmatch(key)
-        and not _IDENTIFIER.fullmatch(key)
-        and table.is_numeric(column)
-    ]
-
-
-def feature_name(table: Table, column: int) -> str:
-    """The name of the feature in ``column``, without the prefix that may mark it as one."""
-    return table.keys[column].removeprefix("feature_")
-
-
-def _samples(path: Path, columns: dict[str, Any]) -> Samples:
-    try:
-        return Samples(**columns)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-
-
-def _columns(table: Table, features: list[int]) -> dict[str, Any]:
-    """The arguments of :class:`Samples` that ``table`` holds."""
-    embedded = _embedding_columns(table)
-    text = {name: column for name, keys in _TEXT.items() if (column := table.find(*keys)) is not None}
-    cells = table.read([*embedded, *features])
-    columns: dict[str, Any] = {name: cells.text(column) for name, column in text.items()}
-    for name in {"groups", "roles"} & columns.keys():
-        columns[name] = np.char.lower(columns[name])
-    with np.errstate(over="ignore"):
-        if embedded:
-            columns["embeddings"] = cells.matrix(embedded).astype(np.float32)
-        if features:
-            columns["features"] = cells.matrix(features).astype(np.float32)
-    if features and columns["features"].shape[1] == len(features):
-        columns["feature_names"] = [feature_name(table, column) for column in features]
-    taken = {*embedded, *features, *text.values()}
-    columns["extra"] = {
-        key: cells.text(column, blanks=bool(embedded)) if key == "path" else cells.numbers_or_text(column)
-        for column, key in enumerate(table.keys)
-        if key and column not in taken
+def join_labels(samples: Samples, path: Path, choices: Choices | None = None) -> Samples:
+    """``samples`` with the columns of the table in ``path``: by name if both have the same names, else row for row."""
+    labels = _Reader(open_image_table(path), choices, labels=True).samples(samples)
+    in_order = len(labels) == len(samples) and len(np.unique(samples.names if samples.has_names else [])) < len(samples)
+    if samples.has_names and labels.has_names and not in_order:
+        if (rows := find(samples.names, labels.names, str(path))).min() >= 0:
+            labels = labels[rows].replace(names=samples.names)
+        elif samples.embeddings is None or rows.max() >= 0:
+            raise InputError(f"{path} has no row for {some(samples.names[rows < 0], 3)}; add one for each image")
+    if len(labels) != len(samples):
+        raise InputError(
+            f"{path} has {len(labels):,} rows for {len(samples):,} embeddings; give one row each, in their order"
+        )
+    columns = {
+        name: values for name in (*TEXT_ROLES.values(), "features") if (values := getattr(labels, name)) is not None
     }
-    return columns
+    columns |= {"names": labels.names if labels.has_names else samples.names if samples.has_names else None}
+    if labels.features is not None:
+        columns["feature_names"] = labels.feature_names
+    return samples.replace(**columns, extra=labels.extra | samples.extra)
 
 
-def _feature_columns(table: Table) -> list[int]:
-    return [column for column, key in enumerate(table.keys) if _FEATURE.fullmatch(key)]
+class _Reader:
+    """Reads ``table`` as samples, or only as the ``labels`` of samples that are held elsewhere."""
 
+    def __init__(self, table: Table, choices: Choices | None, labels: bool) -> None:
+        self.table, self.labels = table, labels
+        self.header = bool(TITLES & set(table.keys)) or table.keys[0].startswith("embedding") or table.has_header
+        own = {role: choice for role, choice in (choices or {}).items() if not (labels and role == "embedding")}
+        self.roles = Roles(table.path, table.columns(self.header), SAMPLE_ROLES, own)
 
-def _embedding_columns(table: Table) -> list[int]:
-    """In the order of their numbers, which a sort by name would have mixed up."""
-    found = sorted(
-        (int(match[1] or 0), column) for column, key in enumerate(table.keys) if (match := _EMBEDDING.fullmatch(key))
-    )
-    for expected, (number, _) in enumerate(found, start=min(found[0][0], 1) if found else 0):
-        if number != expected:
-            fault = f"embedding_{expected} is missing" if number > expected else f"embedding_{number} comes twice"
-            raise InputError(f"{table.path}: the column {fault}; give each dimension one column")
-    return [column for _, column in found]
+    def samples(self, labelled: Samples | None = None) -> Samples:
+        """The table's columns. The embeddings of the ``labelled`` samples help to tell which of them is the person."""
+        table, roles = self.table, self.roles
+        for role, column in TEXT_ROLES.items():
+            roles.titled(role, role, column, *["medium"] * (role == "media"))
+        documented = bool(roles.titled("path", "path") or roles.taken.keys() & {"name", "subject"})
+        if self.labels and is_template_list(table) and not roles.taken:
+            for role, each in zip(("name", "template", "media"), roles.columns, strict=True):
+                roles.take(role, [each])
+            roles.taken["subject"] = []
+        embedding, titled = take_embedding(roles)
+        if not (embedding or documented or self.labels):
+            files = [each for each in roles.free if each.kind is Kind.FILE]
+            if files and is_file(table.path.parent / files[0].first[0].replace("\\", "/")):
+                roles.take("path", files[:1])
+        bare = not (embedding or self.labels or "path" in roles.taken)
+        marked = [column for column in roles.free if _FEATURE.fullmatch(column.key)]
+        features = measure_columns(table, roles.free) if bare else marked
+        roles.taken["features"] = features
+        in_cells = len(embedding) == 1 and embedding[0].kind is Kind.LIST and not table.is_numeric(embedding[0].place)
+        numeric = plain_numbers(features) + [column.place for column in embedding if not in_cells]
+        cells = table.read(numeric, header=self.header)
+        columns = self._numbers(cells, embedding, features, in_cells)
+
+        others = [
+            each
+            for each in roles.free
+            if each.kind is not Kind.LIST and cells.longest(each.place) <= limits.longest_text(len(cells))
+        ]
+        faces = (
+            labelled
+            if labelled is not None and len(labelled) == len(cells)
+            else checked(table.path, **columns, failures=[""] * len(cells))
+        )
+        vouched = not (titled or documented)
+        self._judge_text(cells, faces, others, vouched)
+        if bare and self.header:
+            remark_on_dropped(roles, [each for each in others if each in roles.free])
+        if not (embedding or any(roles.taken.get(role) for role in ("name", "subject", "path", "template"))):
+            raise InputError(
+                f"{table.path} has no embedding, name, subject or path among {some(table.header, 4)}; add a header "
+                "that names them, or say which is which, as in data.columns.subject=1"
+            )
+        samples = checked(table.path, **columns, **self._text(cells, others, bool(embedding)))
+        if (embedding or self.labels) and (vouched or "path" in samples.extra):
+            named = samples.replace(embeddings=faces.embeddings)
+            names = samples.extra.get("path", samples.names)
+            samples = samples.replace(subjects=with_people_in_names(roles, named, names, vouched).subjects)
+        roles.announce()
+        return samples
+
+    def _judge_text(self, cells: Cells, faces: Samples, others: list[Column], vouched: bool) -> None:
+        """Gives the subject and the name their columns, where no title has."""
+        roles = self.roles
+
+        def values(column: Column) -> np.ndarray:
+            return cells.text(column.place, blanks=True)
+
+        def distinct(column: Column) -> bool:
+            return len(cells.coded(column.place, blanks=True)[0]) == len(cells)
+
+        words = [each for each in others if each.kind is not Kind.REAL and (each.title or not self.header)]
+        if self.labels and len(roles.columns) == 1 and words and words[0].kind is not Kind.FILE:
+            roles.guessed("subject", lambda free: free)
+        candidates = [each for each in words if each.kind is not Kind.FILE or not distinct(each)]
+        guess_subject(roles, faces, candidates + roles.taken.get("name", []), values, vouched)
+        names = [
+            each for each in others if each in roles.free and each.kind in (Kind.FILE, Kind.TEXT) and distinct(each)
+        ]
+        if "path" not in roles.taken or faces.embeddings is not None:
+            files = [each for each in names if each.kind is Kind.FILE]
+            roles.guessed("name", lambda _: (files or names * vouched)[:1])
+
+    def _numbers(self, cells: Cells, embedding: list[Column], features: list[Column], in_cells: bool) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        with np.errstate(over="ignore"):
+            if embedding:
+                places = [column.place for column in embedding]
+                columns["embeddings"] = cells.lists(places[0]) if in_cells else cells.matrix(places).astype(np.float32)
+            if features:
+                columns["features"] = cells.matrix([column.place for column in features]).astype(np.float32)
+        if features and columns["features"].shape[1] == len(features):
+            columns["feature_names"] = [*map(feature_name, features)]
+        return columns
+
+    def _text(self, cells: Cells, others: list[Column], embedded: bool) -> dict[str, Any]:
+        taken = {role: each[0].place for role, each in self.roles.taken.items() if each}
+        columns: dict[str, Any] = {
+            name: cells.text(taken[role], blanks=role == "subject")
+            for role, name in TEXT_ROLES.items()
+            if role in taken
+        }
+        for name in {"groups", "roles"} & columns.keys():
+            columns[name] = np.char.lower(columns[name])
+        extra = {each.key: cells.numbers_or_text(each.place) for each in others if each.key}
+        return columns | {
+            "extra": extra | ({"path": cells.text(taken["path"], blanks=embedded)} if "path" in taken else {})
+        }

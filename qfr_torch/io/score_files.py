@@ -1,5 +1,7 @@
 """One matcher's scores, in each of the forms that the field writes."""
 
+import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -7,43 +9,36 @@ import polars as pl
 import torch
 
 from qfr_torch.base import limits
-from qfr_torch.base.errors import InputError, some
+from qfr_torch.base.errors import InputError, Note
 from qfr_torch.data.comparisons import Comparisons
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import Samples, composed
+from qfr_torch.io.cells import Cells, is_total
+from qfr_torch.io.columns import FRACTION, Kind, is_absent, is_number
+from qfr_torch.io.pair_tables import PairTable
+from qfr_torch.io.roles import Choices, Roles
 from qfr_torch.io.table_files import TextTable, open_table
-from qfr_torch.io.tables import FRACTION, Cells, Table, is_absent, is_number
-from qfr_torch.io.trial_lists import named_pairs, pair_columns, read_labels
+from qfr_torch.io.tables import Table
 
-_FORMS = "a labelled matrix, 'label score', bob's 4 or 5 columns, or a table with columns probe, gallery and score"
+_OF_A_LABEL = ("label", "labels", "genuine", "target", "same", "issame", "is_same", "match", "truth", "y", "y_true")
 
 
-def read_score_file(path: Path) -> Comparisons:
-    """Tells the file's form from its first rows, and reads it."""
+def read_score_file(path: Path, choices: Choices | None = None) -> Comparisons:
+    """Reads a matrix, bob's claims, or any table of pairs."""
     table = open_table(path, ["score"])
-    score = table.find("score", "scores")
-    if score is not None and (claimed := table.find("bio_ref_subject_id")) is not None:
-        model = table.find("bio_ref_template_id", "bio_ref_reference_id")
-        probe = table.find("probe_key", "probe_template_id", "probe_reference_id")
-        return _claims(table.read([score]), claimed, model, table.require("probe_subject_id"), probe, score)
-    if score is not None and (columns := pair_columns(table)) is not None:
-        cells = table.read([score])
-        return named_pairs(cells, *columns, scores=cells.numbers(score))
-    if score is None and _is_matrix(table):
+    if "bio_ref_subject_id" in table.keys:
+        return _bob_csv(table)
+    if len(table.header) == 1:
+        raise InputError(f"{path} has one column of scores; name it as data.genuine= beside data.impostor=")
+    if not {"score", "scores"} & set(table.keys) and "score" not in (choices or {}) and _is_matrix(table):
         return _matrix(table)
-
-    width, header = len(table.header), _has_header(table)
-    if width == 2:
-        score = 1 if score is None else score
-        return _labelled(table, 1 - score, score, header)
-    if width in (4, 5) and (not header or (score == width - 1 and table.keys[0].startswith("claimed"))):
-        if FRACTION.fullmatch(table.header[1]):
-            raise InputError(f"{path} looks like a matrix without labels; add a first row and column that name them")
-        cells = table.read([width - 1], header=header)
+    pairs = PairTable(table, True, choices)
+    assert pairs.score is not None
+    width, cells, label = len(table.header), pairs.cells, pairs.label
+    unlabelled = label is None or (label.numeric and len(cells.coded(label.place)[0]) != 2)
+    bobs = not pairs.header or table.keys[0].startswith("claimed")
+    if bobs and unlabelled and pairs.score.place == width - 1 and width in (4, 5) and not choices:
         return _claims(cells, 0, 1 if width == 5 else None, width - 3, width - 2, width - 1)
-    if score is not None and (label := table.find("label")) is not None:
-        return _labelled(table, label, score, header)
-    remedy = "name it as data.genuine= beside data.impostor=" if width == 1 else f"give {_FORMS}"
-    raise InputError(f"{path} is no known form of scores, as it begins with {some(table.header)}; {remedy}")
+    return pairs.comparisons()
 
 
 def read_score_list(path: Path) -> np.ndarray:
@@ -52,7 +47,8 @@ def read_score_list(path: Path) -> np.ndarray:
     if isinstance(table, TextTable) and len(table.head) < len(table.layout.head) - table.layout.start - 1:
         table = TextTable(table.layout.last_column())
     last = len(table.header) - 1
-    return table.read([last], header=_has_header(table)).numbers(last)
+    header = not (any(map(is_number, table.header)) or is_absent(table.header[-1]))
+    return table.read([last], header=header).numbers(last)
 
 
 def read_histogram(path: Path) -> np.ndarray:
@@ -60,18 +56,26 @@ def read_histogram(path: Path) -> np.ndarray:
     counts = read_score_list(path)
     if (wrong := ~(counts >= 0) | (counts != counts.round())).any():
         raise InputError(f"{path}: {counts[wrong][0]} is not a count; leave out data.histogram if it is a score")
-    limits.check_limit(path, int(min(counts.sum(), 2**63)), limits.TABLE_CELLS, "scores", "count fewer")
+    limits.check_limit(
+        path, int(min(counts.sum(), 2**63)), limits.HISTOGRAM_SCORES, "scores", "divide every count by one number"
+    )
     return np.arange(len(counts), dtype=np.float64).repeat(counts.astype(np.int64))
 
 
-def _has_header(table: Table) -> bool:
-    return not (any(map(is_number, table.header)) or is_absent(table.header[-1]))
-
-
 def _is_matrix(table: Table) -> bool:
-    """Whether there are labels over a block of numbers, where bob's forms would have a first row like the others."""
+    """Whether there is a block of numbers, with or without its labels, where a table of pairs has names or a label."""
     corner, *labels = table.header
-    if not (table.head and labels and all(map(table.is_numeric, range(1, len(table.header))))):
+    first, *columns = table.columns(header=True)
+    if not (table.head and all(map(table.is_numeric, range(1, len(table.header))))):
+        return False
+    if first.kind is Kind.REAL:
+        return (
+            all(column.kind is not Kind.LABEL for column in columns)
+            and sum(each.kind is Kind.REAL for each in columns) > 0
+        )
+    if corner and len(labels) < 5 and sum(map(bool, map(FRACTION.fullmatch, labels))) == 1 and len(labels) > 2:
+        return False
+    if any(column.kind is Kind.LABEL and column.key in _OF_A_LABEL for column in (first, *columns)):
         return False
     return not corner or not (is_number(corner) or len(labels) == 1)
 
@@ -84,23 +88,51 @@ def _lacks_column_labels(table: Table) -> bool:
     return cornerless or any(map(FRACTION.fullmatch, labels))
 
 
+def _lacks_row_labels(table: Table) -> bool:
+    """Whether the first column holds scores: fractions, or numbers under a label that is like the other columns'."""
+    first, shapes = table.columns(header=True)[0], [re.sub(r"\d+", "0", label) for label in table.header]
+    square = len(table.head) == len(table.header) and not any(map(is_number, table.header))
+    like_the_rest = shapes[0] in shapes[1:] or (square and first.key not in ("", "id", "name", "image", "probe"))
+    return first.kind is Kind.REAL or (first.numeric and like_the_rest)
+
+
 def _matrix(table: Table) -> Comparisons:
-    if _lacks_column_labels(table):
-        raise InputError(
-            f"{table.path}: the matrix needs a first row of labels, after a corner cell; add what it lacks"
+    if (no_rows := _lacks_row_labels(table)) or _lacks_column_labels(table):
+        lacks = "a first column of labels" if no_rows else "a first row of labels, after a corner cell"
+        if no_rows and _lacks_column_labels(table):
+            raise InputError(
+                f"{table.path} looks like a matrix without labels; add a first row and column that name them"
+            )
+        raise InputError(f"{table.path}: the matrix needs {lacks}; add what it lacks")
+    labels = table.header[1:]
+    if "" in labels:
+        raise InputError(f"{table.path}: column {labels.index('') + 2} has no label; give it one")
+    limits.check_limit(
+        table.path, max(map(len, labels)), limits.longest_text(len(labels)), "characters in a name", "shorten it"
+    )
+    cells = table.read(range(1, len(labels) + 1))
+    while len(labels) > 1 and is_total(labels[-1]):
+        warnings.warn(
+            f"{table.path}: left out the last column, {labels.pop()!r}, which sums up the others", Note, stacklevel=1
         )
-    if "" in table.header[1:]:
-        raise InputError(f"{table.path}: column {table.header.index('', 1) + 1} has no label; give it one")
-    columns = range(1, len(table.header))
-    cells = table.read(columns)
-    scores = torch.from_numpy(np.ascontiguousarray(cells.matrix(columns)))
-    return Comparisons(scores, Samples(names=cells.text(0)), Samples(names=table.header[1:]))
+    scores = torch.from_numpy(np.ascontiguousarray(cells.matrix(range(1, len(labels) + 1))))
+    return Comparisons(scores, Samples(names=composed(cells.text(0))), Samples(names=composed(np.array(labels))))
 
 
-def _labelled(table: Table, label: int, score: int, header: bool) -> Comparisons:
-    numeric = table.is_numeric(label) and bool(table.head)
-    cells = table.read([label, score] if numeric else [score], header=header)
-    return Comparisons(torch.from_numpy(cells.numbers(score)), labels=read_labels(cells, label, numeric=numeric))
+def _bob_csv(table: Table) -> Comparisons:
+    roles = Roles(table.path, table.columns(header=True), (), None)
+    titles = {
+        "claimed": ["bio_ref_subject_id"],
+        "real": ["probe_subject_id"],
+        "score": ["score", "scores"],
+        "model": ["bio_ref_template_id", "bio_ref_reference_id"],
+        "probe": ["probe_key", "probe_template_id", "probe_reference_id"],
+    }
+    claimed, real, score, model, probe = (roles.titled(role, *each) for role, each in titles.items())
+    if claimed is None or real is None or score is None:
+        raise InputError(f"{table.path} lacks the column 'score' or 'probe_subject_id' of bob's CSV; add it")
+    template, key = (None if each is None else each.place for each in (model, probe))
+    return _claims(table.read([score.place]), claimed.place, template, real.place, key, score.place)
 
 
 def _claims(cells: Cells, claimed: int, model: int | None, real: int, probe: int | None, score: int) -> Comparisons:

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from qfr_torch.base.errors import InputError
-from qfr_torch.base.files import PathLike, existing
+from qfr_torch.base.files import PathLike, distinct_stems, existing
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.io.alignment import align
+from qfr_torch.io.roles import Choices
 from qfr_torch.io.score_files import read_histogram, read_score_file, read_score_list
 
 
@@ -23,6 +24,7 @@ def read_scores(
     histogram: bool = False,
     missing: float | None = None,
     distance: bool = False,
+    columns: Choices | None = None,
 ) -> Comparisons:
     """Reads scores in any form of ``docs/formats.md``.
 
@@ -33,6 +35,7 @@ def read_scores(
         histogram: Whether line n of ``impostor``, from 0, counts the score n.
         missing: The matchers' code for no score, which becomes NaN. So does an infinite score.
         distance: Whether lower means match, in which case the scores are negated.
+        columns: Which column has a role, as in ``{"score": "cosine"}``, where a file leaves that open.
     """
     files = [existing(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if isinstance(missing, bool) or not isinstance(missing, int | float | None):
@@ -40,7 +43,7 @@ def read_scores(
     if files and genuine is None and impostor is None:
         if histogram:
             raise InputError("data.histogram describes the file in data.impostor; leave it out with data.scores")
-        comparisons = align([read_score_file(file) for file in files], files)
+        comparisons = align([read_score_file(file, columns) for file in files], files)
     elif not files and genuine is not None and impostor is not None:
         files = [existing(genuine)]
         comparisons = _two_lists(files[0], existing(impostor), histogram)
@@ -51,7 +54,7 @@ def read_scores(
     scores[np.isinf(scores) if missing is None else np.isinf(scores) | (scores == missing)] = np.nan
     if distance:
         np.negative(scores, out=scores)
-    return replace(comparisons, matchers=_matcher_names(files), negated=distance, missing_was=missing)
+    return replace(comparisons, matchers=distinct_stems(files), negated=distance, missing_was=missing)
 
 
 def _two_lists(genuine: Path, impostor: Path, histogram: bool) -> Comparisons:
@@ -60,11 +63,3 @@ def _two_lists(genuine: Path, impostor: Path, histogram: bool) -> Comparisons:
     labels = torch.zeros(len(scores), dtype=torch.bool)
     labels[: len(matches)] = True
     return Comparisons(torch.from_numpy(scores), labels=labels)
-
-
-def _matcher_names(files: list[Path]) -> tuple[str, ...]:
-    """The files' stems, with their folders or else their numbers where the stems are the same."""
-    stems = [Path(file.name.removesuffix(".gz")).stem for file in files]
-    nested = [f"{file.absolute().parent.name}/{stem}" for file, stem in zip(files, stems, strict=True)]
-    numbered = [f"{stem}-{number}" for number, stem in enumerate(stems, start=1)]
-    return tuple(next(names for names in (stems, nested, numbered) if len(set(names)) == len(files)))

@@ -8,8 +8,10 @@ import polars as pl
 
 from qfr_torch.base import limits
 from qfr_torch.base.errors import InputError, first_line
+from qfr_torch.io.cells import Cells, may_mark_thousands, trimmed
+from qfr_torch.io.columns import ABSENT, FRACTION, is_number
 from qfr_torch.io.layout import SEPARATORS, Layout, read_layout
-from qfr_torch.io.tables import ABSENT, FRACTION, Cells, Table, is_number, may_mark_thousands, trimmed
+from qfr_torch.io.tables import Table
 from qfr_torch.io.writing import unguarded
 
 
@@ -25,7 +27,7 @@ class TextTable(Table):
 
     def __init__(self, layout: Layout) -> None:
         self.path, self.layout = layout.path, layout
-        rows = [cells for _, cells in layout.head[layout.start :] if len(cells) == layout.width]
+        rows = [row for _, cells in layout.head[layout.start :] if (row := layout.evened(cells))]
         self._used = [column for column, cells in enumerate(zip(*rows, strict=True)) if any(cells)]
         header, *self.head = ([cells[column] for column in self._used] for cells in rows)
         self.header = unguarded(pl.Series(header, dtype=pl.String)).to_list()
@@ -55,8 +57,9 @@ class TextTable(Table):
             return None
         return None if any(frame.null_count().row(0)) else Cells(self.path, frame)
 
-    def _read_untidy(self, numeric: set[int], comma: bool, header: bool) -> Cells:
-        source = self.layout.squeezed() if self.layout.separator == " " else self.layout.source
+    def _read_untidy(self, numeric: set[int], comma: bool, header: bool, source: Path | bytes | None = None) -> Cells:
+        rewritten = source is not None
+        source = source or (self.layout.squeezed() if self.layout.separator == " " else self.layout.source)
         rows = self._scan(source, header).with_columns(trimmed(pl.exclude("line")).fill_null(""))
         rows = rows.filter(pl.any_horizontal(pl.exclude("line") != ""))
         columns = [
@@ -68,11 +71,12 @@ class TextTable(Table):
         try:
             frame = rows.select(*columns, "line", open=pl.nth(self._used[-1]) == "").collect(engine="streaming")
         except pl.exceptions.PolarsError:
-            self._check_widths()
-            raise
+            if rewritten:
+                raise
+            return self._read_untidy(numeric, comma, header, self.layout.rewritten())
         # polars pads a row that is cut short, so only the text can tell it from one whose last cell is empty.
-        if frame.drop_in_place("open").any():
-            self._check_widths()
+        if frame.drop_in_place("open").any() and not rewritten:
+            return self._read_untidy(numeric, comma, header, self.layout.rewritten())
         cells = Cells(self.path, frame)
         for column in sorted(numeric):
             if (row := frame.to_series(column).is_null().index_of(True)) is not None:
@@ -96,12 +100,6 @@ class TextTable(Table):
         )
         rows = rows.with_row_index("line", start).slice(int(header)).select(pl.exclude("line"), "line")
         return rows.filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
-
-    def _check_widths(self) -> None:
-        start = self.layout.head[self.layout.start][0]
-        for line, cells in self.layout.rows():
-            if line > start and len(cells) != self.layout.width:
-                raise self.layout.ragged(line, cells)
 
     def _has_decimal_comma(self, numeric: set[int], header: bool) -> bool:
         rows = self.head if header else [self.header, *self.head]
@@ -130,9 +128,13 @@ class ParquetTable(Table):
             limits.check_limit(path, head.width, limits.TABLE_COLUMNS, "columns")
             self._lengths = {at: len(cell) for at, cell in enumerate(self._first(head)) if isinstance(cell, list)}
             cells = self._rows.select(pl.len()).collect().item() * (head.width + sum(self._lengths.values()))
-            limits.check_limit(path, cells, limits.TABLE_CELLS, "cells")
+            limits.check_limit(path, cells, limits.most_unpacked(path, limits.TABLE_CELLS), "cells")
         self.header, self._types = head.columns, head.dtypes
         self.head = [["" if cell is None else str(cell) for cell in row] for row in head.iter_rows()]
+
+    @property
+    def has_header(self) -> bool:
+        return True
 
     def is_numeric(self, column: int) -> bool:
         return self._types[column].is_numeric() or column in self._lengths

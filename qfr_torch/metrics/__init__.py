@@ -1,6 +1,7 @@
 """Error rates and costs of calibration. ``qfr_torch.metrics`` offers those of :mod:`qfr_torch.metrics.rates`."""
 
 from qfr_torch.metrics.rates import (
+    auc,
     cllr,
     discard_curve,
     eer,
@@ -13,6 +14,7 @@ from qfr_torch.metrics.rates import (
 )
 
 __all__ = [
+    "auc",
     "cllr",
     "discard_curve",
     "eer",

@@ -1,5 +1,6 @@
 """Confidence intervals that resample people, since pairs that share a person are not independent."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,9 @@ from qfr_torch.metrics.distribution import Distribution, tail_ranks
 from qfr_torch.metrics.rates import eer, fnmr_curve
 
 REPLICATES = 200
+PAIR_NUMBERS = 2**16
+"""Unnamed pairs are numbered modulo this, so that two methods draw the same ones."""
+_DEVIATIONS, _FEWEST_RESAMPLED = 1.96, 10
 _DETAIL = 5000
 """So many of each class's worst scores are resampled singly; see :func:`tail_ranks`."""
 
@@ -28,7 +32,8 @@ def resample(
 
     Args:
         scores, genuine, weights: (T,) for each pair.
-        people: (T, 2) each side's person, from 0 to ``count``; or −1 where nobody is named, and pairs are resampled.
+        people: (T, 2) each side's person, from 0 to ``count``; where nobody is named, ``count`` is 0, both
+            are a number for the pair itself, and pairs are resampled.
         rates: (F,) false match rates.
     """
     # Errors come from low genuine and high impostor scores, so those are kept singly and the rest merged.
@@ -40,19 +45,37 @@ def resample(
     found = Replicates(np.full(REPLICATES + 1, np.nan), np.full((REPLICATES + 1, len(rates)), np.nan))
     for replicate in range(REPLICATES + 1):
         drawn = genuine_weights, impostor_weights
-        if replicate and count:
-            times = np.bincount(generator.integers(count, size=count), minlength=count).astype(float)
-            drawn = genuine_weights * times[owners], impostor_weights * times[first] * times[second]
-        elif replicate:
-            genuine_times, impostor_times = (
-                generator.poisson(size=len(genuine_pairs)),
-                generator.poisson(size=len(impostor_pairs)),
-            )
-            drawn = genuine_weights * genuine_times, impostor_weights * impostor_times[::-1]
+        if replicate:
+            times = _times(generator, count)
+            drawn = genuine_weights * times[owners], impostor_weights * times[first] * (times[second] if count else 1)
         classes = genuine_scores.recounted(drawn[0]), impostor_scores.recounted(drawn[1])
         if all(each.total for each in classes):
             found.eer[replicate], found.fnmr[replicate] = eer(*classes), fnmr_curve(*classes, rates)
     return found
+
+
+def share_interval(errors: int, trials: int, people: np.ndarray, count: int) -> list[float]:
+    """The 95% interval of a false match rate: the wider of Wilson's, and of one that resamples people.
+
+    Args:
+        people: (E, 2) as in :func:`resample`, of all the false matches or an even sample of them.
+    """
+    rate, spread = errors / trials, _DEVIATIONS**2 / trials
+    reach = _DEVIATIONS * math.sqrt((rate * (1 - rate) + spread / 4) / trials)
+    low, high = ((rate + spread / 2 + sign * reach) / (1 + spread) for sign in (-1, 1))
+    if count and len(people) >= _FEWEST_RESAMPLED:
+        generator = np.random.default_rng(0)
+        draws = (_times(generator, count)[people].prod(1).mean() for _ in range(REPLICATES))
+        ends = rate * np.quantile(list(draws), [0.025, 0.975])
+        low, high = min(low, ends[0]), max(high, ends[1])
+    return [max(float(low), 0.0), min(float(high), 1.0)]
+
+
+def _times(generator: np.random.Generator, count: int) -> np.ndarray:
+    """How often each of ``count`` people is drawn; or if there are none, each pair's number."""
+    if not count:
+        return generator.poisson(size=PAIR_NUMBERS).astype(float)
+    return np.bincount(generator.integers(count, size=count), minlength=count).astype(float)
 
 
 def interval(replicates: np.ndarray, value: np.ndarray | float) -> np.ndarray:

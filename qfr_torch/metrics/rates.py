@@ -1,4 +1,4 @@
-"""Error rates and calibration costs, by bob.measure's convention.
+"""Error rates and calibration costs.
 
 A score at or above the threshold is accepted, tied scores move together, and NaN (a failure to acquire) is left out.
 Scores may be tensors, arrays, lists or :class:`Distribution` objects. Rates are fractions.
@@ -107,6 +107,29 @@ def require_support(fmr: float, impostors: float, errors: int = 1) -> None:
             f"an FMR of {fmr:.3g} needs {needed:,} impostor pairs, and there are {int(impostors):,}; "
             f"add people, or choose a rate of {rounded_up(errors / max(impostors, errors)):g} or more with fmr="
         )
+
+
+def auc(genuine: Any, impostor: Any) -> float:
+    """The area under the ROC: the chance that a genuine score beats an impostor one, with a tie as half."""
+    genuine, impostor = _classes(genuine, impostor)
+    values = genuine.values.astype(np.float64)
+    beaten = (impostor.below(values) + impostor.below(np.nextafter(values, np.inf))) / (2 * impostor.total)
+    return float(np.average(beaten, weights=genuine.counts))
+
+
+def fold_accuracies(scores: np.ndarray, genuine: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each fold's share of right decisions, at the threshold that is most often right on the other folds.
+
+    That lies midway between two of their scores, and is the lowest if several tie. NaN is a rejection.
+    """
+    accuracies = []
+    for own in (folds == fold for fold in np.unique(folds)):
+        sides = Distribution(scores[~own & genuine]), Distribution(scores[~own & ~genuine])
+        values = np.union1d(*(side.values for side in sides)).astype(np.float64)
+        thresholds = np.concatenate([[-np.inf], (values[1:] + values[:-1]) / 2, [np.inf]])
+        best = thresholds[np.argmax(sides[1].below(thresholds) - sides[0].below(thresholds))]
+        accuracies.append(np.mean((scores[own].astype(np.float64) >= best) == genuine[own]))
+    return np.array(accuracies)
 
 
 def cllr(genuine: Any, impostor: Any) -> float:

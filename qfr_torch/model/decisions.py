@@ -79,6 +79,10 @@ class Doubts:
     def __getitem__(self, rows: np.ndarray) -> Doubts:
         return Doubts(self.words[rows], self.bars[rows], self.rare[rows])
 
+    def bar(self, others: Doubts) -> np.ndarray:
+        """The mask (N,) of these images that can be in no decision with those of ``others`` in the same rows."""
+        return self.bars | others.bars | (self.rare & others.rare > 0)
+
 
 @dataclass(frozen=True)
 class DecisionRule:
@@ -169,7 +173,7 @@ class DecisionRule:
         for row in np.flatnonzero((probes.words != "") | (gallery.words != "")):
             sides = ("the probe", probes.words[row]), ("the gallery image", gallery.words[row])
             reasons[row] = "; ".join(f"{name} {doubt}" for name, doubt in sides if doubt)
-        barred = probes.bars | gallery.bars | (probes.rare & gallery.rare > 0) | np.isnan(values)
+        barred = probes.bar(gallery) | np.isnan(values)
         outcomes = np.where(barred, "inconclusive", np.where(values >= threshold, "match", "no_match"))
         return Decisions(outcomes, scores, threshold, reasons)
 

@@ -13,6 +13,8 @@ from qfr_torch.data.pairs import PairList
 from qfr_torch.data.trials import Trials
 from qfr_torch.metrics.distribution import Classes, Distribution
 from qfr_torch.metrics.histogram import Histogram
+from qfr_torch.metrics.summary import DEFAULT_FMR
+from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.encoded import Tile
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import crossed_tiles, listed_tiles, score_list
@@ -66,6 +68,18 @@ class TrialScorer:
         for tile in self._listed_tiles(pairs) if count else ():
             scores[tile.rows] = torch.stack(front_end.match(tile), 1)
         return pairs.scored(scores)
+
+    def inconclusive(self, pairs: PairList, trials: Trials) -> np.ndarray:
+        """The mask (T,) of ``pairs`` that ``verify`` would leave open alone, of the ``trials`` it was made for."""
+        rule = DecisionRule(self.scorer, DEFAULT_FMR)
+        probes, gallery = (
+            rule.doubts(trials.rows[trials.mask(rows)], encoded)[places[ends].numpy()]
+            for rows, encoded, places, ends in (
+                (trials.probes, self._probes, self._probe_place, pairs.probes),
+                (trials.gallery, self._gallery.encoded, self._gallery_place, pairs.gallery),
+            )
+        )
+        return probes.bar(gallery)
 
     @torch.no_grad()
     def blocks(self, trials: Trials) -> Iterator[Block]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -30,3 +31,13 @@ def group_shares(weights: Tensor, groups: Tensor, count: int) -> Tensor:
     The :func:`group_sums` of values times their shares are their weighted means.
     """
     return weights / group_sums(weights, groups, count).clamp_min(1e-12)[groups]
+
+
+def connected_sets(ends: Tensor, count: int) -> Tensor:
+    """For each of ``count`` items, the lowest that the links ``ends`` (2, T) connect it with."""
+    sets = torch.arange(count)
+    while (sets[ends[0]] != sets[ends[1]]).any():
+        sets = sets.scatter_reduce(0, sets[ends].flatten(), sets[ends].flip(0).flatten(), "amin")
+        while (sets != sets[sets]).any():
+            sets = sets[sets]
+    return sets

@@ -35,7 +35,7 @@ _RIVALS = 512
 _LEAST_RATIO = -4.0
 """The log-likelihood ratio of an image that is nothing like its label. A very poor photo of the right person is so
 too."""
-_NEAR_CHANCE, _FEWEST_PAIRS = 0.4, 100
+_NEAR_CHANCE, _FEWEST_PAIRS = 0.45, 100
 """The weakest matcher of the research data has an equal error rate of 23%. So many pairs a class tell the two apart."""
 
 
@@ -140,7 +140,7 @@ def wrong_labels(vectors: Tensor, people: Tensor) -> WrongLabels:
 
 def labels_say_nothing(samples: Samples) -> bool:
     """Whether images with one subject are hardly more alike than others, as when folders are events and not people."""
-    if samples.subjects is None or samples.embeddings is None:
+    if samples.subjects is None or samples.embeddings is None or samples.are_pixels:
         return False
     named = samples[(samples.subjects != "") & ~samples.failed.numpy()].replace(templates=None, roles=None, groups=None)
     if len(np.unique(named.column("subjects"))) < 2 or min((trials := define_trials(named)).counts()) < _FEWEST_PAIRS:

@@ -1,4 +1,4 @@
-"""Figures of error rates against each other: ROC and DET."""
+"""Figures of error rates against each other: ROC, DET and CMC."""
 
 from collections.abc import Mapping
 from statistics import NormalDist
@@ -6,9 +6,10 @@ from statistics import NormalDist
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from qfr_torch.evaluation.results import Band, MethodResult
-from qfr_torch.report.style import canvas, legend, line_styles
+from qfr_torch.report.style import canvas, in_percent, legend, line_styles
 from qfr_torch.report.tables import percent
 
 _DET_TICKS = (1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
@@ -51,7 +52,24 @@ def roc(results: Mapping[str, MethodResult]) -> Figure:
         )
     whole.set(xlim=(0, 1), ylim=(0, 1.01), xlabel="false match rate", ylabel="true match rate")
     corner.set(xlim=(0, reach), ylim=(1 - reach, 1), xlabel="false match rate")
+    in_percent(whole.xaxis, whole.yaxis, corner.xaxis, corner.yaxis)
     legend(figure, whole)
+    return figure
+
+
+def cmc(results: Mapping[str, MethodResult]) -> Figure | None:
+    """The cumulative match characteristic: how many probes find their mate within each rank."""
+    if not any("identification" in result.figures for result in results.values()):
+        return None
+    figure, (axes,) = canvas(width=6.4)
+    for (name, result), style in zip(results.items(), line_styles(results), strict=True):
+        if searched := result.figures.get("identification"):
+            shares = searched["cmc"][: searched["gallery_size"]]
+            axes.plot(range(1, len(shares) + 1), shares, marker="o", markersize=3, label=name, **style)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="rank", ylabel="mates found")
+    in_percent(axes.yaxis)
+    legend(figure, axes)
     return figure
 
 
@@ -65,6 +83,7 @@ def quality_levels(result: MethodResult) -> Figure | None:
     figure, panels = canvas(count, count, height=1.9 * count, shared=True)
     for (probe, gallery), axes in zip(np.ndindex(count, count), panels, strict=True):
         axes.set(title=f"probe {names[probe]}, gallery {names[gallery]}", xlim=(0, 1), ylim=(0, 1.03))
+        in_percent(axes.xaxis, axes.yaxis)
         if (band := bands.get((probe, gallery))) is None:
             axes.text(0.5, 0.5, "too few pairs", ha="center", color="0.5")
             continue

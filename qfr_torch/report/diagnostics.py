@@ -6,10 +6,10 @@ from statistics import NormalDist
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import NullLocator
 
 from qfr_torch.evaluation.results import DISCARDED, MethodResult
-from qfr_torch.report.style import COLOURS, canvas, legend, line_styles
+from qfr_torch.report.style import COLOURS, canvas, in_percent, legend, line_styles
 
 _FEWEST_IN_A_BIN = 5
 
@@ -58,7 +58,7 @@ def discard(results: Mapping[str, MethodResult]) -> Figure | None:
         for measure, curve in measures.items():
             axes.plot(DISCARDED, curve, label="the model's quality" if measure == name else measure)
         axes.set(title=name, xlabel="pairs discarded", ylabel="FNMR", ylim=(0, None))
-        axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+        in_percent(axes.xaxis, axes.yaxis)
         axes.legend(fontsize="small")
     return figure
 
@@ -93,7 +93,7 @@ def expert_failures(failures: Mapping[str, Mapping[str, float]]) -> Figure:
         bars = axes.bar(np.arange(len(failures)) + offset, [each[key] for each in failures.values()], 0.34, label=label)
         axes.bar_label(bars, fmt="{:.1%}")
     axes.set_xticks(range(len(failures)), [name.replace("_", " ") for name in failures])
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    in_percent(axes.yaxis)
     axes.set_ylabel("share of the trials")
     legend(figure, axes)
     return figure

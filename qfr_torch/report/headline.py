@@ -7,7 +7,7 @@ from typing import Any
 from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
 from qfr_torch.metrics.rates import rounded_up
 from qfr_torch.metrics.summary import is_missed, rate_key
-from qfr_torch.report.tables import Figures, percent
+from qfr_torch.report.tables import Figures, between, percent
 
 _SEEN = (
     "The model was trained on these images, so they say nothing of how it does on other people, and no gain is "
@@ -28,7 +28,12 @@ def headline(methods: Figures, fmr: float, seen: bool = False) -> list[str]:
         return [_SEEN]
     baseline = next((each["gain"]["over"] for each in methods.values() if "gain" in each), baseline_of(methods))
     best = min((name for name in methods if name != baseline), key=lambda name: methods[name]["eer"])
-    return [*_at_rate(methods, best, baseline, fmr), _equal_errors(methods, best, baseline)]
+    sentences = [*_at_rate(methods, best, baseline, fmr), _equal_errors(methods, best, baseline)]
+    if "accuracy" in (own := methods[best]):
+        against = "" if baseline is None else f", and {baseline} {methods[baseline]['accuracy']:.2%}"
+        folds = f"Over the list's {len(own['accuracies'])} folds"
+        sentences.insert(0, f"{folds}, {best} has an accuracy of {own['accuracy']:.2%}{against}.")
+    return sentences
 
 
 def _at_rate(methods: Figures, best: str, baseline: str | None, fmr: float) -> list[str]:
@@ -42,7 +47,8 @@ def _at_rate(methods: Figures, best: str, baseline: str | None, fmr: float) -> l
     if (reached := figures.get("reached", {}).get(key)) is None:
         return [errors]
     verdict = f", so it missed the target by {reached['fmr'] / fmr:.3g} times" * is_missed(reached["fmr"], fmr)
-    rates = f"an FMR of {100 * reached['fmr']:.3g}% and an FNMR of {reached['fnmr']:.2%}"
+    spread = f" (95% interval {between(reached['fmr_interval'])})" if "fmr_interval" in reached else ""
+    rates = f"an FMR of {100 * reached['fmr']:.3g}%{spread} and an FNMR of {reached['fnmr']:.2%}"
     return [errors, f"Its own threshold reached {rates}{verdict}."]
 
 

@@ -20,11 +20,11 @@ from torch.utils.tensorboard import SummaryWriter
 from qfr_torch.base.files import atomic
 from qfr_torch.data.trials import Trials
 from qfr_torch.evaluation.results import MethodResult
-from qfr_torch.evaluation.split_results import WORST_PAIRS, Analyses
+from qfr_torch.evaluation.split_results import Analyses
 from qfr_torch.report import curves, diagnostics, tables
 from qfr_torch.report.headline import headline
 from qfr_torch.report.inline import data_url, encoded, thumbnail, write_page
-from qfr_torch.report.style import STYLE
+from qfr_torch.report.style import legible, style
 
 _PACKAGES = ("qfr-torch", "torch", "numpy", "pytorch-lightning", "hydra-core")
 _MOST_TYPES = 10
@@ -70,6 +70,29 @@ class Report:
         return f"Protocol {self.content['protocol']}: {pairs}{among}."
 
     @property
+    def record(self) -> tables.Table:
+        """What was tested, on whom and when."""
+        test = self.content["test"]
+        rows = [["Date", test["date"]], ["Protocol", self.content["protocol"]]]
+        rows += [[key.capitalize(), f"{test[key]:,}"] for key in ("people", "images", "templates") if key in test]
+        if "images_a_person" in test:
+            rows.append(
+                [
+                    "Images a person",
+                    "{least:,} to {most:,}, with a median of {median:g}".format(**test["images_a_person"]),
+                ]
+            )
+        if "groups" in test:
+            rows.append(
+                [
+                    "Images in each group",
+                    "; ".join(f"{name or '(none)'}: {count:,}" for name, count in test["groups"].items()),
+                ]
+            )
+        rows.append(["Network", test["network"] or "not recorded with the data"])
+        return tables.Table([], rows + [[f"SHA-256 of {option}", digest] for option, digest in test["sha256"].items()])
+
+    @property
     def levelled(self) -> str | None:
         """The method whose quality levels are drawn: paper 1's own choice if it ran, or else the best that has any."""
         having = [name for name, result in self.results.items() if result.sampled.levels is not None]
@@ -79,7 +102,7 @@ class Report:
 def write_report(report: Report, page: Path, folder: Path, writer: SummaryWriter) -> None:
     """Draws each figure once, for ``page``, for ``writer``, and for ``folder`` as PDF and PNG."""
     images = {}
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore", category=UserWarning):
+    with matplotlib.rc_context(style()), warnings.catch_warnings(action="ignore", category=UserWarning):
         for name, figure in _figures(report):
             if figure is not None:
                 images[name] = _publish(name, figure, folder, writer)
@@ -90,7 +113,7 @@ def write_report(report: Report, page: Path, folder: Path, writer: SummaryWriter
         methods=report.content["methods"],
         tables=tables,
         images=images,
-        pairs=_worst_pairs(report) if report.photos else [],
+        thumbnail=thumbnail,
         versions={"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
     )
 
@@ -99,6 +122,7 @@ def _figures(report: Report) -> Iterator[tuple[str, Figure | None]]:
     results = report.results
     yield "det", curves.det(results)
     yield "roc", curves.roc(results)
+    yield "cmc", curves.cmc(results)
     yield "distributions", diagnostics.distributions(results)
     yield "calibration", diagnostics.calibration(results)
     yield "discard", diagnostics.discard(results)
@@ -130,16 +154,10 @@ def _image_types(report: Report) -> np.ndarray:
     """The groups of ``report.by``; or else the number that ends each name, as the 3 of ``01-3m``, if there are few."""
     grouping, rows = report.analyses.grouping, report.trials.rows
     if grouping is not None:
-        return np.array(grouping.names)[grouping.numbers(rows)]
+        return np.array([legible(name, f"group {n}") for n, name in enumerate(grouping.names, 1)])[
+            grouping.numbers(rows)
+        ]
     types = np.array(
         [f"type {end[1]}" if (end := re.search(r"[-_/](\d+)\D?$", name)) else "all" for name in rows.names]
     )
     return types if len(np.unique(types)) <= _MOST_TYPES else np.full(len(rows), "all")
-
-
-def _worst_pairs(report: Report) -> list[tuple[str, float, list[str]]]:
-    worst, shown = sorted(report.results[report.best].worst), []
-    for label, genuine, pairs in (("same person", True, worst), ("different people", False, worst[::-1])):
-        for score, _, paths in [pair for pair in pairs if pair.genuine == genuine][:WORST_PAIRS]:
-            shown.append((label, score, [url for path in paths if (url := thumbnail(str(path), 160))]))
-    return shown

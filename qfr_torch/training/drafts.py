@@ -30,7 +30,7 @@ def draft(samples: Samples, seed: int, device: torch.device) -> Verifier:
     strangers, few = samples.replace(subjects=np.arange(len(samples)), roles=None), some_of(samples)
     (lower, upper), spreads, shares = _two_modes(cosines(few))
     of_a_few = bool(shares[1] > _MANY_GENUINE and upper - lower > _APART * spreads.square().mean().sqrt())
-    of_a_few &= samples.embedder is None or not samples.embedder.startswith("pixels")
+    of_a_few &= not samples.are_pixels
     (config,) = configure(["raw" if of_a_few else DEFAULT_METHOD], {})
     verifier, middle, spread = fit_population(config, strangers, seed), float(lower), float(spreads[0])
     if not of_a_few:

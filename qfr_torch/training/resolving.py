@@ -30,7 +30,7 @@ def resolve_method(config: MethodConfig, trials: Trials, scores: Comparisons | N
         raise InputError(
             f"{name} needs embeddings, which the data lacks; give embeddings or photos with data.path={instead}"
         )
-    elif method.projection is None and _are_pixels(samples):
+    elif method.projection is None and samples.are_pixels:
         method = replace(method, projection=config.projection_of_pixels)
     if (count := len(method.matcher_names)) > 1 and not backend.fuses:
         raise InputError(f"{name} reads one matcher, not {count}; combine several with fused or gated")
@@ -72,11 +72,7 @@ def needs_fitting(config: MethodConfig, samples: Samples | None) -> bool:
     """Whether the method must see training people before it can score ``samples``."""
     method = config.method
     learns = BACKENDS[method.backend.name].learns or any(matcher.learns for matcher in method.build_matchers())
-    return learns or method.projection is not None or _are_pixels(samples)
-
-
-def _are_pixels(samples: Samples | None) -> bool:
-    return samples is not None and (samples.embedder or "").startswith("pixels")
+    return learns or method.projection is not None or (samples is not None and samples.are_pixels)
 
 
 def _usable(sources: tuple[Stage, ...], samples: Samples, projected: bool) -> tuple[Stage, ...]:

@@ -34,11 +34,12 @@ _LIKE_STANDING = 0.75
 
 @dataclass(frozen=True)
 class Photo:
-    """A photo's ``name``, its content or path, and any file of ``landmarks`` beside it."""
+    """A photo's ``name``, its content or path, any file of ``landmarks`` beside it, and any five given ``points``."""
 
     name: str
     source: Source
     landmarks: Path | None = None
+    points: np.ndarray | None = None
 
 
 class Pipeline:
@@ -87,7 +88,7 @@ class Pipeline:
         """How many landmarks the samples of ``photos`` keep. Different schemes have only the five in common."""
         counts = set()
         for photo in photos:
-            if photo.landmarks is not None:
+            if photo.landmarks is not None and photo.points is None:
                 with suppress(AcquisitionError):
                     counts.add(len(read_landmarks(photo.landmarks).points))
             elif not isinstance(photo.source, Path) or is_file(photo.source):
@@ -101,8 +102,10 @@ class Pipeline:
             image = open_photo(photo.source)
             if self.photos.crops:
                 return [_judged(replace(cropped_face(image, crop), count=1))]
-            if photo.landmarks is not None:
+            marks = None if photo.points is None else Landmarks.of_five(photo.points)
+            if marks is None and photo.landmarks is not None:
                 marks = read_landmarks(photo.landmarks, image.size)
+            if marks is not None:
                 return [_judged(replace(located_face(image, marks, crop, self._eye_error(photo)), count=1))]
             every = self.photos.detector.get("faces") == "all"
             if not (found := self.detector(image, every)):

@@ -98,7 +98,7 @@ def test_identify_names_the_enrolled_and_no_stranger(qfr, staff):
     probes = staff[::4]
     probes.embeddings[9] = torch.nan
     probes.save("probes.npz")
-    qfr("identify", *ENROL[1:], "probes=probes.npz", "out=out")
+    qfr("identify", *ENROL[1:], "probes=probes.npz", "fpir=0.001", "out=out")
     rows = table("out/people.csv")
     assert list(rows[0])[:4] == ["name", "person", "outcome", "score"]
     assert [row["person"] for row in rows] == [*probes.subjects[:5], *[""] * 5]

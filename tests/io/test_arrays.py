@@ -87,7 +87,7 @@ def test_one_vector_is_one_image(tmp_path):
     ("content", "message"),
     [
         ({"embeddings": EMBEDDINGS, "names": np.array(list("abcd"), dtype=object)}, "'names' holds pickled objects"),
-        ({"arr_0": EMBEDDINGS}, "no key such as 'embeddings'.*arr_0"),
+        ({"arr_0": EMBEDDINGS}, "no array of embeddings.*arr_0"),
         ({"embeddings": EMBEDDINGS, "subjects": [1, 2]}, "subjects has 2"),
         ({"embeddings": np.empty((0, 3))}, "no rows"),
     ],

@@ -54,7 +54,7 @@ ODDITIES = {
     "16.pgm": deep(16),
     "12.tiff": deep(12),
     "float.tif": lambda image, path: Image.fromarray(np.asarray(image, np.float32) / 255).save(path),
-    "palette.gif": lambda image, path: image.convert("RGB").quantize().save(path),
+    "palette.gif": lambda image, path: image.convert("RGB").quantize(method=Image.Quantize.MEDIANCUT).save(path),
     "grey.bmp": lambda image, path: image.save(path),
     "rgba.PNG": lambda image, path: image.convert("RGBA").save(path),
     "unended.jpg": lambda image, path: (image.save(path, quality=98), path.write_bytes(path.read_bytes()[:-2])),

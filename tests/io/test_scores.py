@@ -143,7 +143,7 @@ def test_an_irregular_line_far_down_is_read_or_named(file):
         ("0.1,0.2,0.3,0.4\n0.5,0.6,0.7,0.8\n", "matrix without labels"),
         ("a,0.1,0.2\nb,0.3,0.4\n", "first row of labels"),
         ("a,b\na,1,2\nb,3,4\n", "corner cell"),
-        ("left,right,score\na,1,0.5\n", "no known form"),
+        ("left,right\na,x\n", "no known form"),
     ],
 )
 def test_a_doubtful_file_is_refused(text, message, file):
@@ -168,9 +168,9 @@ def test_packed_files_are_read_up_to_a_limit(file, tmp_path, monkeypatch):
         read_scores(tmp_path / "two.tgz")
     packed = [tmp_path / "s.txt.gz", tmp_path / "s.tgz"]
     assert_scores(read_scores(packed), [[0.5, 0.25]] * 2)
-    monkeypatch.setattr(limits, "ARCHIVE_BYTES", 10)
+    monkeypatch.setattr(limits, "PACKED_TEXT_BYTES", 10)
     for path in packed:
-        with pytest.raises(InputError, match="unpacked bytes are over the limit"):
+        with pytest.raises(InputError, match="unpacks to over the limit"):
             read_scores(path)
 
 
@@ -230,7 +230,7 @@ def test_trial_lists(text, names, labels, file):
         ("1 2\nA 1 2\nB 1 2\nA 1 B\n", "line 4: not 'name i j'"),
         ("1 2\nA 1\nA 1 2\nB 1 2\n", "line 2: not 'name i j'"),
         ("a b target\n" * 20 + "a b maybe\n", "line 21: column 3 is no label"),
-        ("probe,other\na,b\n", "no known trial list"),
+        ("probe\na\n", "no known trial list"),
     ],
 )
 def test_a_faulty_trial_list_is_refused(text, message, file):

@@ -17,7 +17,7 @@ HOSTILE = "<img src=x onerror=alert(1)> $a_$"
 @pytest.fixture
 def shown(qfr, faces):
     """Faces with photos, a failure to acquire, and markup in a name and in a group."""
-    Image.new("RGB", (20, 20)).save("photo.png")
+    Image.linear_gradient("L").save("photo.png")
     extra = {"camera": np.where(np.arange(len(faces)) % 2, HOSTILE, "plain"), "path": ["photo.png"] * len(faces)}
     embeddings = faces.embeddings.index_fill(0, torch.tensor(0), torch.nan)
     faces.replace(names=[HOSTILE, *faces.names[1:]], embeddings=embeddings, extra=extra).save("faces.npz")
@@ -47,11 +47,12 @@ def test_the_page_shows_its_figures_offline_and_without_errors(qfr, shown):
         "discard",
         "quality_levels",
         "quality_by_type",
+        "cmc",
     ]
     assert figures == [[name, True] for name in names]
     assert "95% interval" in text
     assert finding in printed
-    assert text.count(HOSTILE) == 1 + 3
+    assert text.count(HOSTILE) == 1 + 3 + 1
     assert all(words in text for words in ("evaluation TER", "protocol: groups", torch.__version__.partition("+")[0]))
 
 

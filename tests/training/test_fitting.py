@@ -13,7 +13,7 @@ def test_two_images_a_person_and_a_constant_feature_are_enough(faces, strangers,
     assert metrics.eer(scores[same & ~np.eye(60, dtype=bool)], scores[~same]) < 0.25
 
 
-@pytest.mark.parametrize("rows", [slice(6), slice(None, None, 6), slice(18)])
+@pytest.mark.parametrize("rows", [slice(6), slice(None, None, 12), slice(18)])
 @pytest.mark.parametrize("method", ["bilinear", "bn_discrete", "gd"])
 def test_too_few_people_or_no_genuine_pair_is_refused(faces, rows, method):
     with pytest.raises(InputError, match="people"):
@@ -21,8 +21,8 @@ def test_too_few_people_or_no_genuine_pair_is_refused(faces, rows, method):
 
 
 @pytest.mark.parametrize("blank", ["", None, np.nan])
-def test_an_image_of_nobody_is_refused_by_name(faces, blank):
-    with pytest.raises(InputError, match=f"no value for '{faces.names[0]}'"):
+def test_an_image_of_nobody_is_left_out_by_name(faces, blank):
+    with pytest.warns(UserWarning, match=f"no subject: '{faces.names[0]}'"):
         fit(faces.replace(subjects=np.array([blank, *faces.subjects[1:]], dtype=object)), "raw")
 
 

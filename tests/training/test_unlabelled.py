@@ -42,12 +42,6 @@ def test_a_few_labelled_people_and_many_unlabelled_images_both_count():
     assert not fit(samples[:60]).calibration.supports(1e-3)
 
 
-def test_a_few_images_without_a_subject_are_named_and_left_out():
-    samples = crowd([4] * 15)
-    with pytest.warns(UserWarning, match="having no subject: '0'"):
-        assert fit(samples.replace(subjects=["", *samples.subjects[1:]]), "plda").calibrated
-
-
 def test_adapting_gives_ratios_only_with_labels(population):
     other = crowd([4] * 60, seed=2)
     assert adapt(population, other).calibrated

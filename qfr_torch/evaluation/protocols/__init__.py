@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.evaluation.protocols.banca import (
     Grand,
@@ -16,9 +17,11 @@ from qfr_torch.evaluation.protocols.banca import (
 from qfr_torch.evaluation.protocols.base import Protocol
 from qfr_torch.evaluation.protocols.folds import AllTrials, Folds, LeaveOnePersonOut
 from qfr_torch.evaluation.protocols.groups import Groups
+from qfr_torch.evaluation.protocols.list_folds import ListFolds
 
 PROTOCOLS: dict[str, type[Protocol]] = {
     "folds": Folds,
+    "list": ListFolds,
     "loso": LeaveOnePersonOut,
     "groups": Groups,
     "all": AllTrials,
@@ -32,10 +35,12 @@ PROTOCOLS: dict[str, type[Protocol]] = {
 }
 
 
-def suitable_protocol(samples: Samples | None, listed: bool, fitted: bool) -> str:
-    """The protocol for ``samples``, given whether there is a trial list and whether any method must be ``fitted``."""
+def suitable_protocol(samples: Samples | None, listed: Comparisons | None, fitted: bool) -> str:
+    """The protocol for ``samples``, given any ``listed`` pairs and whether any method must be ``fitted``."""
     if not fitted and (samples is None or listed or samples.subjects is None):
         return "all"
+    if listed is not None and listed.folds is not None and listed.folds.any():
+        return "list"
     if is_banca(samples) and not listed:
         return "banca_p"
     grouped = samples is not None and samples.groups is not None and np.isin(["g1", "g2"], samples.groups).all()

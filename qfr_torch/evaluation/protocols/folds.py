@@ -8,6 +8,7 @@ from torch import Tensor
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.trials import Trials, deal
 from qfr_torch.evaluation.protocols.base import Protocol, Split, numbers_by_person
+from qfr_torch.numerics.groups import connected_sets
 
 MOST_LOSO_PEOPLE = 1000
 _FOLDS = 5
@@ -63,9 +64,5 @@ def _kept_together(trials: Trials, folds: int) -> Tensor:
     people = trials.known_people
     if trials.layout != "list":
         return people
-    sets, ends = torch.arange(int(people.max()) + 1), people[torch.stack([trials.probes, trials.gallery])]
-    while (sets[ends[0]] != sets[ends[1]]).any():
-        sets = sets.scatter_reduce(0, sets[ends].flatten(), sets[ends].flip(0).flatten(), "amin")
-        while (sets != sets[sets]).any():
-            sets = sets[sets]
+    sets = connected_sets(people[torch.stack([trials.probes, trials.gallery])], int(people.max()) + 1)
     return sets[people] if sets[people].bincount().max() * folds <= 1.5 * len(people) else people
