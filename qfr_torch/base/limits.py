@@ -8,8 +8,8 @@ IMAGE_PIXELS = 170_000_000
 TABLE_BYTES = 16 << 30
 TABLE_CELLS = 2_000_000_000
 TABLE_COLUMNS = 100_000
-HISTOGRAM_SCORES = 10_000_000
-"""Each becomes a trial of its own, of about a hundred bytes."""
+HISTOGRAM_SCORES = 20_000_000
+"""Each becomes a trial of its own, of about forty bytes."""
 ARCHIVE_BYTES, PACKED_TEXT_BYTES = 16 << 30, 512 << 20
 """What compressed arrays, and compressed text, may unpack to. An uncompressed array is mapped, and has no limit."""
 _SMALL, _RATIO = 64 << 20, 100

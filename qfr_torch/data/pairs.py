@@ -27,8 +27,8 @@ class PairList:
     def __len__(self) -> int:
         return len(self.probes)
 
-    def __getitem__(self, pairs: Tensor) -> PairList:
-        """The ``pairs`` given by a mask or by numbers."""
+    def __getitem__(self, pairs: Tensor | slice) -> PairList:
+        """The ``pairs`` given by a mask, by numbers or by a slice."""
         return PairList(self.probes[pairs], self.gallery[pairs], self.genuine[pairs], self.scores[pairs])
 
     @property

@@ -13,7 +13,7 @@ from qfr_torch.evaluation.thresholds import at_thresholds, sign_of
 from qfr_torch.evaluation.worst_pairs import worst_of
 from qfr_torch.metrics.distribution import Classes
 from qfr_torch.metrics.intervals import Replicates, gain_over, interval, resample
-from qfr_torch.metrics.rates import fnmr_curve, fold_accuracies
+from qfr_torch.metrics.rates import fnmr_curve
 from qfr_torch.metrics.summary import RATES, rate_key, summarise
 
 DISCARDED = np.linspace(0, 0.5, 101)
@@ -142,11 +142,8 @@ def _as_papers_do(splits: list[SplitResult], scores: Classes) -> dict[str, Any]:
         "auc": metrics.auc(*scores),
         "tar_at_far": {rate_key(rate): 1 - metrics.fnmr_at_fmr(*scores, rate) for rate in rates},
     }
-    if folded := [split.folded for split in splits if split.folded is not None]:
-        values, genuine, folds = map(np.concatenate, zip(*folded, strict=True))
-        if len(np.unique(folds)) > 1:
-            each = fold_accuracies(values, genuine, folds)
-            figures |= {"accuracy": float(each.mean()), "accuracy_std": float(each.std()), "accuracies": each.tolist()}
+    if each := [accuracy for split in splits for accuracy in split.accuracies]:
+        figures |= {"accuracy": float(np.mean(each)), "accuracy_std": float(np.std(each)), "accuracies": each}
     return figures
 
 

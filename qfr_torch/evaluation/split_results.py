@@ -22,6 +22,7 @@ from qfr_torch.evaluation.protocols.base import Split
 from qfr_torch.evaluation.worst_pairs import WorstPair, find_worst
 from qfr_torch.metrics.distribution import Classes
 from qfr_torch.metrics.intervals import PAIR_NUMBERS
+from qfr_torch.metrics.rates import fold_accuracies
 from qfr_torch.metrics.summary import DEFAULT_FMR, RATES
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.trial_scorer import TrialScorer
@@ -72,14 +73,6 @@ class SampledPairs(NamedTuple):
         return SampledPairs._make(None if each[0] is None else np.concatenate(each) for each in columns)
 
 
-class Folded(NamedTuple):
-    """The ``scores`` (T,) of all a list's pairs, NaN too, the mask of the ``genuine`` ones, and their ``folds``."""
-
-    scores: np.ndarray
-    genuine: np.ndarray
-    folds: np.ndarray
-
-
 @dataclass
 class SplitResult:
     """Every score of a split, and more about a sample of its pairs.
@@ -93,6 +86,7 @@ class SplitResult:
         development: The FAR and FRR on the development trials, at that last threshold.
         false_positives: Which searches the model's threshold for each FPIR let through.
         group_counts: As :meth:`Grouping.count` gives them.
+        accuracies: Those of the folds of a list that it tests.
     """
 
     scores: Classes
@@ -108,7 +102,7 @@ class SplitResult:
     searches: Searches | None = None
     false_positives: dict[float, np.ndarray] = field(default_factory=dict)
     group_counts: np.ndarray | None = None
-    folded: Folded | None = None
+    accuracies: list[float] = field(default_factory=list)
 
 
 @torch.no_grad()
@@ -134,8 +128,12 @@ def evaluate_split(verifier: Verifier, split: Split, analyses: Analyses, process
         # Not the model's own threshold, so that every method is compared at the same overall rate.
         own = metrics.threshold_at_fmr(impostor, max(analyses.fmr, 1 / impostor.total))
         result.group_counts = analyses.grouping.count(scorer, trials, own)
-    if trials.folds is not None:
-        result.folded = Folded(scorer.scores(trials.pairs).numpy(), trials.pairs.genuine.numpy(), trials.folds.numpy())
+    whole = trials if split.training is None else split.whole_list
+    if whole is not None and whole.folds is not None and trials.folds is not None and len(whole.folds.unique()) > 1:
+        # This one model scores the other folds too, so that nothing of the tested fold reaches its threshold.
+        scores = (scorer if whole is trials else TrialScorer(Scorer.of(verifier), whole)).scores(whole.pairs)
+        each = fold_accuracies(scores.numpy(), whole.pairs.genuine.numpy(), whole.folds.numpy())
+        result.accuracies = each[np.isin(whole.folds.unique(), trials.folds)].tolist()
     return result
 
 

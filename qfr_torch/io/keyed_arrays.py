@@ -71,7 +71,7 @@ def from_arrays(
             samples = samples.replace(names=arrays[name.title])
             samples = with_people_in_names(roles, samples, samples.names, foreign or names_tell)
     roles.announce()
-    return samples.replace(extra={column.title: arrays[column.title] for column in others})
+    return samples.replace(extra={column.title: arrays[column.title] for column in others if column in roles.free})
 
 
 def likeliest_lists(columns: list[Column], length: Callable[[Column], int]) -> list[Column]:

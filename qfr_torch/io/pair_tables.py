@@ -98,6 +98,7 @@ class PairTable:
 
     def _labels(self, free: list[Column]) -> list[Column]:
         """The columns most like a label. Images may be named 0 and 1 too, so every row is looked at."""
+        free = [column for column in free if column.kind is not Kind.REAL]
         if len(free) + len(self.roles.taken.keys() & {"probe", "gallery"}) == 2:
             return []
         if len(free) == 1 and not self.roles.taken.keys() & {"probe", "gallery"}:

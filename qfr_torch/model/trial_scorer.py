@@ -1,7 +1,6 @@
 """Scoring trials, and counting the scores tile by tile."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +17,11 @@ from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.encoded import Tile
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import crossed_tiles, listed_tiles, score_list
+from qfr_torch.numerics.blocks import spans
 
 MOST_KEPT = 2**26
 """Up to so many pairs every score is kept, or an eighth as many on a GPU. Beyond that, impostor scores go into bins."""
+_LISTED_AT_ONCE = 2**20
 
 
 class Block(NamedTuple):
@@ -87,10 +88,12 @@ class TrialScorer:
         device = self.scorer.like.device
         probes, gallery = trials.probes.to(device), trials.gallery.to(device)
         if trials.layout == "list":
-            labels = trials.pairs.genuine.to(device)
-            for tile in islice(self._listed_tiles(trials.pairs), self.processes.rank, None, self.processes.count):
-                scores = self.scorer.compare(tile, trials.given)
-                yield Block(probes[tile.rows], gallery[tile.rows], scores, labels[tile.rows])
+            # A block for each tile would leave small results among large temporaries, and fragment the heap.
+            share = self.processes.share(len(trials))
+            for span in spans(share.stop, _LISTED_AT_ONCE, share.start):
+                pairs = trials.pairs[span]
+                scores = score_list(self.scorer, self._listed_tiles(pairs), pairs.scores.T)
+                yield Block(probes[span], gallery[span], scores, pairs.genuine.to(device))
             return
         people = trials.known_people.to(device)
         for tile in self._crossed_tiles(trials):

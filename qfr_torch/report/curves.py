@@ -82,7 +82,9 @@ def quality_levels(result: MethodResult) -> Figure | None:
     names = {2: ["low", "high"], 3: ["low", "medium", "high"]}.get(count) or [f"level {n + 1}" for n in range(count)]
     figure, panels = canvas(count, count, height=1.9 * count, shared=True)
     for (probe, gallery), axes in zip(np.ndindex(count, count), panels, strict=True):
-        axes.set(title=f"probe {names[probe]}, gallery {names[gallery]}", xlim=(0, 1), ylim=(0, 1.03))
+        axes.set(
+            title=f"probe {names[probe]}, gallery {names[gallery]}", xlim=(0, 1), ylim=(0, 1.03), xticks=[0, 0.4, 0.8]
+        )
         in_percent(axes.xaxis, axes.yaxis)
         if (band := bands.get((probe, gallery))) is None:
             axes.text(0.5, 0.5, "too few pairs", ha="center", color="0.5")

@@ -79,7 +79,7 @@ class Report:
             rows.append(
                 [
                     "Images a person",
-                    "{least:,} to {most:,}, with a median of {median:g}".format(**test["images_a_person"]),
+                    "least {least:,}, median {median:g}, most {most:,}".format(**test["images_a_person"]),
                 ]
             )
         if "groups" in test:

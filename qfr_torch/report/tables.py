@@ -101,7 +101,7 @@ def network_table(methods: Figures) -> Table:
 def all_pairs_table(methods: Figures) -> Table:
     """Rates that include the pairs without a score, and the inconclusive ones."""
     titles = {"no_score": "no score", "far": "false accepts", "frr": "false rejects"}
-    titles |= {"inconclusive_genuine": "inconclusive: genuine", "inconclusive_impostor": "impostor"}
+    titles |= {"inconclusive_genuine": "genuine inconclusive", "inconclusive_impostor": "impostor inconclusive"}
     source = {"threshold from": lambda each: each["all_pairs"]["threshold_from"]}
     return _table(methods, source | {title: _cell("all_pairs", key) for key, title in titles.items()})
 
@@ -139,12 +139,12 @@ def reached_table(methods: Figures) -> Table:
                 measured(each["fmr"]),
                 between(each["fmr_interval"]),
             ),
-            *(measured(each["fnmr"]), "missed" * each["missed"]),
+            *(measured(each["fnmr"]), "missed" if each["missed"] else "met"),
         ]
         for name, figures in methods.items()
         for key, each in figures.get("reached", {}).items()
     ]
-    header = ["method", "target FMR", "threshold", "FMR reached", "95% interval", "FNMR reached", "target"]
+    header = ["method", "target FMR", "threshold", "FMR reached", "95% interval", "FNMR reached", "verdict"]
     return _without_empty_columns(Table(header, rows))
 
 

@@ -48,7 +48,7 @@ def test_an_unknown_or_ambiguous_name_is_refused(name, known, message):
 
 
 def test_two_images_in_different_folders_are_never_taken_for_one():
-    with pytest.raises(InputError, match="'ann/1' and 'bob/1' both"):
+    with pytest.raises(InputError, match="'ann/1', 'bob/1' both"):
         locate(["ann/1", "bob/1"], Samples(names=["1", "2"]), "pairs.txt")
 
 

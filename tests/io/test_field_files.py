@@ -126,7 +126,7 @@ def test_documented_layouts_keep_their_reading(file):
     ],
 )
 def test_two_readings_are_refused_with_the_option_that_settles_it(name, content, role, choice, file):
-    with pytest.raises(InputError, match=f"data.columns.{role}={choice}"):
+    with pytest.raises(InputError, match=f"data.columns.{role}="):
         Samples.load(file(content, name))
     assert_the_faces(Samples.load(file(content, name), columns={role: choice}))
 

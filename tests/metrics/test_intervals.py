@@ -13,7 +13,14 @@ def test_intervals_cover_the_truth_when_people_differ():
         scores, labels = np.r_[genuine, rng.normal(size=len(people))], np.arange(4000) < 2000
         sides = np.column_stack([np.r_[people, people], np.r_[people, (people + rng.integers(1, 40, 2000)) % 40]])
         for count in covered:
-            eers = resample(scores, labels, np.ones(4000), sides, np.array([0.1]), count).eer
+            eers = resample(
+                scores,
+                labels,
+                np.ones(4000),
+                sides if count else np.arange(4000)[:, None].repeat(2, 1),
+                np.array([0.1]),
+                count,
+            ).eer
             low, high = interval(eers, metrics.eer(scores[labels], scores[~labels]))
             covered[count] += low <= truth <= high
     assert covered[40] >= 17

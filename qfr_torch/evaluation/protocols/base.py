@@ -16,12 +16,17 @@ from qfr_torch.data.trials import Trials
 
 @dataclass(frozen=True)
 class Split:
-    """A fit sees ``training``, in which any ``development`` trials set the threshold, and is tested on ``test``."""
+    """A fit sees ``training``, in which any ``development`` trials set the threshold, and is tested on ``test``.
+
+    Attributes:
+        whole_list: The list whose folds give an accuracy, if ``test`` is one of them.
+    """
 
     name: str
     test: Trials
     training: Trials | None = None
     development: Trials | None = None
+    whole_list: Trials | None = None
 
 
 class Protocol:

@@ -34,7 +34,7 @@ class ListFolds(Protocol):
                     "the list's folds share all their people, so none is left to fit on; use protocol=folds"
                 )
             training = define_trials(trials.images_of(rows)) if every_pair else named.among(rows)
-            return Split(f"fold_{number}", test, training)
+            return Split(f"fold_{number}", test, training, whole_list=trials)
 
         return len(numbers), map(split, numbers)
 
