@@ -1,4 +1,4 @@
-"""Runs the benchmarks, prints each ratio, and with ``--write`` puts the table in ``docs/speed.md``."""
+"""Runs the benchmarks, prints each ratio beside its target, and with ``--write`` puts the table in ``docs/speed.md``."""
 
 import argparse
 import os
@@ -27,12 +27,12 @@ def main() -> None:
         os.environ.pop(name, None)
     from benchmarks.harness import HEADER, hardware
 
-    lines, met = [hardware(), "", *HEADER], True
-    print(*lines, sep="\n")
+    print(hardware(), "", *HEADER, sep="\n")
+    lines, met = [hardware(), "", "| job | ours | peer | its figure | ratio |", "|---|--:|---|--:|--:|"], True
     for group in options.groups or GROUPS:
         with tempfile.TemporaryDirectory() as folder:
             for row in import_module(f"benchmarks.{group}").rows(Path(folder)):
-                lines.append(str(row))
+                lines.append(row.for_the_manual)
                 met &= row.met
                 print(row, flush=True)
     if options.write:

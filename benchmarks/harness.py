@@ -49,6 +49,15 @@ class Row:
         return self.reaches(self.must)
 
     def __str__(self) -> str:
+        return f"| {' | '.join(self.cells())} |"
+
+    @property
+    def for_the_manual(self) -> str:
+        """The line without its targets."""
+        job, ours, *peer = self.cells()[:5]
+        return f"| {' | '.join([job, ours, *(peer if self.peer != 'the limit' else [''] * 3)])} |"
+
+    def cells(self) -> tuple[str, ...]:
         def amount(value: float) -> str:
             return f"{1000 * value:.3g} ms" if self.unit == "s" and value < 0.1 else f"{value:.3g} {self.unit}"
 
@@ -58,7 +67,7 @@ class Row:
 
         ratio = f"{self.ratio:.3g}" if self.ratio < 1000 else f"{self.ratio:,.0f}"
         ratio += "× the cost" if self.cost else "× the speed"
-        cells = (
+        return (
             self.job,
             amount(self.ours),
             self.peer,
@@ -67,7 +76,6 @@ class Row:
             verdict(self.must),
             verdict(self.aim),
         )
-        return f"| {' | '.join(cells)} |"
 
 
 def seconds(work: Callable[[], object], repeats: int = 5) -> float:

@@ -124,11 +124,14 @@ def python(tmp_path):
 
 
 @pytest.fixture
-def evaluate(qfr):
-    """Runs ``qfr evaluate`` and returns each method's figures."""
+def evaluate(qfr, monkeypatch):
+    """Runs ``qfr evaluate`` and returns each method's figures. The report is ``drawn`` only on request."""
 
-    def run(*options):
-        qfr("evaluate", *options, "out=evaluated")
+    def run(*options, drawn=False):
+        with monkeypatch.context() as patch:
+            if not drawn:
+                patch.setattr("qfr_torch.commands.evaluate.write_report", lambda *_: None)
+            qfr("evaluate", *options, "out=evaluated")
         return json.loads(Path("evaluated/metrics.json").read_text())["methods"]
 
     return run

@@ -53,6 +53,7 @@ def users_files(qfr, faces, strangers, fitted, yunet, monkeypatch):
     """What the manual calls the user's own: photos, embeddings and scores. A small network stands in for SFace."""
     faces.replace(extra={"camera": np.arange(len(faces)) % 2}).save("faces.npz")
     faces.replace(subjects=None).save("new_camera.npz")
+    faces.replace(embeddings=faces.embeddings[:, ::2]).save("other_network.npz")
     strangers[1::5].save("probes.npz")
     strangers[::5].save("gallery.npz")
     scores = fitted("raw").score(faces, faces)
@@ -75,7 +76,7 @@ def users_files(qfr, faces, strangers, fitted, yunet, monkeypatch):
     monkeypatch.setattr(embedders, "SFACE", replace(SFACE, checksum=sha256(Path("network.onnx"))))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/deployment.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/evaluation.md", "docs/deployment.md"])
 @pytest.mark.filterwarnings("ignore:these labels")
 def test_the_manuals_examples_run(qfr, users_files, page):
     namespace, count = {}, 0

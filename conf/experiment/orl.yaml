@@ -1,5 +1,5 @@
 # @package _global_
-# Paper 2's methods from aligned crops.
+# Sadeghi and Kittler's methods from aligned crops.
 defaults:
   - override /detector: none
 data:

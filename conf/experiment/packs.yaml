@@ -1,5 +1,5 @@
 # @package _global_
-# The default method beside the baselines and paper 1, on seven sets of embeddings.
+# The default method beside the baselines and Ozay et al., on seven sets of embeddings.
 pack: cfp
 data:
   path: ${oc.env:QFR_DATA,../shared/data}/${pack}.npz

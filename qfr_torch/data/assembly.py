@@ -95,7 +95,7 @@ def _people(rows: Samples) -> Tensor | None:
 
 
 def _with_client_templates(samples: Samples) -> Samples:
-    """In paper 2's layout, a client's template is the mean of its enrolment images."""
+    """In Sadeghi and Kittler's layout, a client's template is the mean of its enrolment images."""
     if samples.templates is not None or samples.groups is None or samples.roles is None or samples.subjects is None:
         return samples
     singles = np.char.add("/", np.arange(len(samples)).astype(str))

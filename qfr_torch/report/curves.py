@@ -41,7 +41,7 @@ def det(results: Mapping[str, MethodResult]) -> Figure:
 
 
 def roc(results: Mapping[str, MethodResult]) -> Figure:
-    """The whole ROC and its corner with 95% intervals, as in Fig. 4 and 6 of paper 1."""
+    """The whole ROC and its corner with 95% intervals, as in Fig. 4 and 6 of Ozay et al.."""
     figure, (whole, corner) = canvas(2)
     reach = min(1.0, max(0.06, 2 * max(result.figures["eer"] for result in results.values())))
     for place, ((name, result), style) in enumerate(zip(results.items(), line_styles(results), strict=True)):
@@ -74,7 +74,7 @@ def cmc(results: Mapping[str, MethodResult]) -> Figure | None:
 
 
 def quality_levels(result: MethodResult) -> Figure | None:
-    """A ROC for each pair of quality levels, as in Fig. 5 of paper 1."""
+    """A ROC for each pair of quality levels, as in Fig. 5 of Ozay et al.."""
     bands = result.level_bands()
     count = 1 + max((max(levels) for levels in bands), default=0)
     if not 2 <= count <= 6:

@@ -64,7 +64,7 @@ def discard(results: Mapping[str, MethodResult]) -> Figure | None:
 
 
 def quality_by_type(qualities: np.ndarray, types: np.ndarray) -> Figure | None:
-    """Separated qualities with a Gaussian for each type of image, as in Fig. 3 of paper 1."""
+    """Separated qualities with a Gaussian for each type of image, as in Fig. 3 of Ozay et al.."""
     qualities, types = qualities[np.isfinite(qualities)], types[np.isfinite(qualities)]
     if len(np.unique(qualities)) < 2:
         return None
@@ -87,7 +87,7 @@ def quality_by_type(qualities: np.ndarray, types: np.ndarray) -> Figure | None:
 
 
 def expert_failures(failures: Mapping[str, Mapping[str, float]]) -> Figure:
-    """How often one expert fails and how often all do, as in Fig. 1 of paper 2."""
+    """How often one expert fails and how often all do, as in Fig. 1 of Sadeghi and Kittler."""
     figure, (axes,) = canvas(width=5.6)
     for offset, key, label in ((-0.18, "some", "only some experts fail"), (0.18, "all", "all experts fail")):
         bars = axes.bar(np.arange(len(failures)) + offset, [each[key] for each in failures.values()], 0.34, label=label)

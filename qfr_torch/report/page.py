@@ -36,7 +36,7 @@ class Report:
 
     Attributes:
         content: That of ``metrics.json``.
-        separated: Each row's SNMS quality, where paper 1's methods ran.
+        separated: Each row's SNMS quality, where the Bayesian networks ran.
         config: The YAML that reproduces the run.
         photos: Whether the worst pairs' photos may be shown.
     """
@@ -94,7 +94,7 @@ class Report:
 
     @property
     def levelled(self) -> str | None:
-        """The method whose quality levels are drawn: paper 1's own choice if it ran, or else the best that has any."""
+        """The method whose quality levels are drawn: Ozay et al.'s own choice if it ran, or else the best that has any."""
         having = [name for name, result in self.results.items() if result.sampled.levels is not None]
         return min(having, key=lambda name: (name != "bn_discrete", self.results[name].figures["eer"]), default=None)
 

@@ -107,7 +107,7 @@ def all_pairs_table(methods: Figures) -> Table:
 
 
 def total_error_table(methods: Figures) -> Table:
-    """Paper 2's tables: the errors where the threshold was set, and on the test group."""
+    """Sadeghi and Kittler's tables: the errors where the threshold was set, and on the test group."""
     development = _total_errors("evaluation ", lambda each: each["development"])
     return _table(methods, development | _total_errors("test ", lambda each: each if "development" in each else {}))
 

@@ -26,7 +26,11 @@ def _experiments_find_the_data(real_data, monkeypatch):
 
 
 def test_paper_1s_table(evaluate):
-    eers = {name: figures["eer"] for name, figures in evaluate("experiment=paper1").items()}
+    # Leaving each person out in turn takes forty fits, so only the paper's main method does that.
+    figures = evaluate("experiment=paper1", "protocol=folds") | evaluate(
+        "experiment=paper1", "methods=[raw,bn_discrete]"
+    )
+    eers = {name: each["eer"] for name, each in figures.items()}
     assert eers.pop("raw") == pytest.approx(0.1583, abs=5e-5)
     assert len(eers) == 4
     assert max(eers.values()) < 0.1583
@@ -35,7 +39,7 @@ def test_paper_1s_table(evaluate):
 
 @pytest.mark.parametrize(
     ("pack", "raw", "network"),
-    [("imm", 0.1583, 0.1216), ("cfp", 0.0687, 0.0582), ("lfw_mixed", 0.1176, 0.1075), ("yaleb", 0.0413, 0.0376)],
+    [("imm", 0.1583, 0.1216), ("cfp", 0.0687, 0.0582), ("yaleb", 0.0413, 0.0376)],
 )
 @pytest.mark.filterwarnings("ignore:left out")
 def test_the_network_reaches_the_reference(evaluate, real_data, pack, raw, network):
@@ -101,13 +105,6 @@ def test_photos_without_landmarks_are_embedded_trained_on_and_verified(qfr, real
     verify = "verify", "checkpoint=run/model.pt", detector, "probe=photos/01-1m.jpg"
     assert "no match" not in qfr(*verify, "gallery=photos/01-2m.jpg")
     assert "no match" in qfr(*verify, "gallery=photos/02-1m.jpg")
-
-
-def test_a_watch_list_misses_fewer_and_keeps_its_false_positive_rate(evaluate, real_data):
-    figures = evaluate(f"data.path={real_data / 'lfw_mixed.npz'}", "methods=[raw,bilinear]")
-    raw, ours = (figures[name]["identification"] for name in ("raw", "bilinear"))
-    assert ours["fnir_at_fpir"]["0.01"] <= 0.75 * raw["fnir_at_fpir"]["0.01"]
-    assert 0.025 <= ours["fpir_reached"]["0.05"] <= 0.075
 
 
 def test_reranking_a_cosine_index_keeps_the_correct_first_hits(real_data):

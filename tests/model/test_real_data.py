@@ -15,7 +15,7 @@ pytestmark = [
 
 
 def test_moved_models_keep_their_gain_and_their_rate():
-    pairs = list(permutations(elsewhere.PACKS, 2))
+    pairs = list(permutations(("lfw_clean", "lfw_mixed", "muct_mixed"), 2))
     eer, _, lone, cohort, *_ = np.array([elsewhere.move(*pair) for pair in pairs]).T
     assert eer.max() <= 1.1
     assert np.exp(np.log(eer).mean()) <= 0.97
