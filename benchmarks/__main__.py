@@ -1,4 +1,4 @@
-"""Runs the benchmarks, prints each ratio beside its target, and with ``--write`` puts the table in ``docs/speed.md``."""
+"""Runs the benchmarks, prints each ratio beside its target, and with ``--write`` updates ``docs/speed.md``."""
 
 import argparse
 import os

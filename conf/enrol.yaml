@@ -6,7 +6,7 @@ defaults:
   - common
   - _self_
 
-checkpoint: null  # the model.pt
+checkpoint: null  # the model.pt, which adding needs
 gallery: null  # the .pt file to make or update
 person: null  # whom all of data.path shows; by default its subjects, folders or file names say
 remove: []  # people to take out first, as in [ann,bob]

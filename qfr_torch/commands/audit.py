@@ -23,7 +23,7 @@ def run(job: Job[ModelOptions]) -> None:
         remedy = "; name a model with checkpoint=" * (len(people.unique()) <= MOST_LABELS)
         warnings.warn(f"no label was judged, since under {FEWEST_LABELS} people have two images{remedy}", stacklevel=1)
     job.write_table("audit.csv", {name: [getattr(each, name) for each in findings] for name in Finding._fields})
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(each.finding for each in findings).items())
+    counts = ", ".join(f"{kind}: {count:,}" for kind, count in Counter(each.finding for each in findings).items())
     job.say(f"Among {len(samples):,} images of {len(people.unique()):,} people it found {counts or 'nothing'}.")
     if findings:
         job.say(as_text(Table(list(Finding._fields), [[*each[:3], f"{each.score:.3f}"] for each in findings[:_SHOWN]])))

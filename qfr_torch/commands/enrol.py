@@ -11,8 +11,9 @@ from qfr_torch.base.errors import InputError, some, unknown
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import EnrolOptions
+from qfr_torch.data.names import PHOTO_SUFFIXES
 from qfr_torch.data.samples import Samples
-from qfr_torch.io.folders import person_in
+from qfr_torch.io.folders import names_someone, person_in
 from qfr_torch.model.gallery import Gallery
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.people.enrolment import add_people
@@ -25,14 +26,19 @@ _COMPARED = 200
 
 def run(job: Job[EnrolOptions]) -> None:
     """Removes people and then adds images, all or nothing, and lists who is in the gallery."""
-    options, verifier = job.options, inputs.model(job)
+    options = job.options
+    verifier = None if options.checkpoint is None and options.data.path is None else inputs.model(job)
     # Every name of one file must take the same lock, and a link must not be replaced by a copy.
     path = Path(job.required("gallery", options.gallery)).expanduser().resolve()
     if path.suffix.lower() != ".pt":
         raise InputError(f"gallery={options.gallery} is the file to keep the people in, and must end in .pt")
     if options.data.path is None and options.person is not None:
         raise InputError("person= says whom data.path= shows, and that is not given")
-    samples = None if options.data.path is None else _with_people(job, verifier, inputs.samples_for(verifier, job))
+    samples = (
+        None
+        if verifier is None or options.data.path is None
+        else _with_people(job, verifier, inputs.samples_for(verifier, job))
+    )
     if samples is None and not options.remove:
         _list(job, _load(path, verifier), None)
         return
@@ -43,7 +49,7 @@ def run(job: Job[EnrolOptions]) -> None:
     with FileLock(path.with_name(f".{path.name}.lock")):
         before = _load(path, verifier) if path.exists() else None
         gallery, done = _without(before, options.remove), [f"Removed {some(options.remove)}."] * bool(options.remove)
-        if samples is not None:
+        if verifier is not None and samples is not None:
             gallery, added, known, refused = add_people(verifier, gallery, samples)
             _report_refusals(job, refused, any_left=bool(added or known))
             done.append(f"Added {added:,} of {len(samples):,} images{f'; it had {known:,} already' * bool(known)}.")
@@ -54,9 +60,9 @@ def run(job: Job[EnrolOptions]) -> None:
     _list(job, gallery, _MOST_LISTED)
 
 
-def _load(path: Path, verifier: Verifier) -> Gallery:
+def _load(path: Path, verifier: Verifier | None) -> Gallery:
     gallery = Gallery.load(path)
-    if gallery.model != verifier.identity:
+    if verifier is not None and gallery.model != verifier.identity:
         raise InputError(f"{path} was enrolled by another model; name that one, or enrol the photos in a new file")
     return gallery
 
@@ -84,28 +90,27 @@ def _with_people(job: Job[EnrolOptions], verifier: Verifier, samples: Samples) -
             raise InputError("person= is empty; give a name")
         return samples.replace(subjects=np.full(len(samples), _composed(job.options.person.strip())), templates=None)
     source, given = Path(str(job.options.data.path)).expanduser(), samples.subjects
-    if given is None and source.is_dir() and _is_one_person(verifier, samples):
-        return samples.replace(subjects=np.full(len(samples), source.resolve().name))
+    if (
+        given is None
+        and (source.is_dir() or source.suffix.lower() in PHOTO_SUFFIXES)
+        and _is_one_person(verifier, samples)
+    ):
+        folder = source.resolve() if source.is_dir() else source.absolute().parent
+        return samples.replace(subjects=np.full(len(samples), folder.name if names_someone(folder.name) else ""))
     if samples.templates is not None:
         own = samples.templates
     elif "path" in samples.extra:
-        own = np.array([person_in(name) if "/" not in name else "" for name in samples.names.tolist()])
+        own = np.array([person_in(name) for name in samples.names.tolist()])
     else:
         own = samples.names
-    people = own if given is None else np.where(given == "", own, given)
-    if (people == "").any():
-        raise InputError(
-            f"nothing says whom {some(samples.names[people == ''], 3)} show; put each person's photos in a folder of "
-            "their name, or give person=NAME"
-        )
-    return samples.replace(subjects=people, templates=None)
+    return samples.replace(subjects=own if given is None else np.where(given == "", own, given), templates=None)
 
 
 def _is_one_person(verifier: Verifier, samples: Samples) -> bool:
-    """Whether most pairs of a folder's photos match. Files that are only numbered may as well be one of each person."""
+    """Whether the photos are of the person whom their folder names: most pairs match, or a lone one has no name."""
     few = samples[~samples.failed][:_COMPARED]
-    if len(few) < 2 or all(person_in(name).isalpha() for name in few.names.tolist()):
-        return False
+    if len(few) < 2:
+        return all(not person_in(name) or (name.isdecimal() and len(name) < 3) for name in samples.names.tolist())
     scores = verifier.score(few, few).cpu()[~np.eye(len(few), dtype=bool)]
     return float(scores.median()) >= verifier.calibration.rough_threshold(0.01)
 

@@ -42,7 +42,7 @@ def run(job: Job[IdentifyOptions]) -> None:
         )
     counts = Counter(found.outcomes.tolist())
     job.say(
-        f"Among {len(np.unique(gallery.people)):,} people, at an FPIR of {100 * options.fpir:g}%: {counts['match']:,} "
+        f"In a gallery of {len(gallery):,}, at an FPIR of {100 * options.fpir:g}%: {counts['match']:,} "
         f"of {len(rows):,} faces are named, {counts['no_match']:,} unknown and {counts['inconclusive']:,} inconclusive."
     )
     job.say(about_threshold(rule))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.commands import inputs
@@ -29,7 +30,16 @@ def run(job: Job[VerifyOptions]) -> None:
     if job.options.json:
         known = {name: None if math.isnan(value) else value for name, value in numbers.items()}
         about = {"fmr": rule.fmr, "calibrated": verifier.calibrated, "cohort": rule.cohort and rule.cohort.images}
-        job.say(json.dumps({"outcome": outcome, "reasons": reason.split("; ") if reason else [], **known, **about}))
+        job.say(
+            json.dumps(
+                {
+                    "outcome": outcome,
+                    "reasons": re.split("; (?=the gallery image)", reason) if reason else [],
+                    **known,
+                    **about,
+                }
+            )
+        )
         return
     labels = {"threshold": f"threshold for FMR {percent(rule.fmr)}"} | (
         {"score": "log-likelihood ratio"} if verifier.calibrated else {}

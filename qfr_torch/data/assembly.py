@@ -258,4 +258,6 @@ def _check_direction(trials: Trials, scores: Comparisons) -> None:
             remedy = "they are no distances: leave out" if scores.negated else "they are distances: set"
             raise InputError(
                 f"the scores of {matcher!r} run the wrong way, so it seems that {remedy} data.distance=true"
+                + "; or else data.columns.label= and data.columns.genuine= say how to read the labels"
+                * (scores.labels is not None)
             )

@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 
 from qfr_torch.base import limits
 from qfr_torch.base.errors import InputError, first_line, quoted
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import NUMERIC, TEXT, Samples
 from qfr_torch.io.keyed_arrays import from_arrays
 from qfr_torch.io.roles import Choices
 
@@ -28,13 +28,17 @@ _MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)  # Python names it from 
 
 def read_npy(path: Path) -> Samples:
     """Reads a bare (N, d) array of embeddings, or the (d,) embedding of one image."""
+    return from_arrays(path, {"embeddings": np.atleast_2d(read_array(path))}, None)
+
+
+def read_array(path: Path) -> np.ndarray:
+    """The content of an ``.npy``."""
     with _reading(path), path.open("rb") as file:
-        array = _array(file, "the array", path.stat().st_size, path, 0)
-    return from_arrays(path, {"embeddings": np.atleast_2d(array)}, None)
+        return _array(file, "the array", path.stat().st_size, path, 0)
 
 
 def read_npz(path: Path, choices: Choices | None = None) -> Samples:
-    """Reads an archive of arrays; see :func:`from_arrays`."""
+    """Reads an archive of columns, as :func:`from_arrays` takes them, or of a vector for each image's name."""
     with _reading(path), ZipFile(path) as archive:
         members = {member.filename[:-4]: member for member in archive.infolist() if member.filename.endswith(".npy")}
         unpacked = sum(member.file_size for member in members.values() if member.compress_type != ZIP_STORED)
@@ -44,6 +48,10 @@ def read_npz(path: Path, choices: Choices | None = None) -> Samples:
         for key, member in members.items():
             with archive.open(member) as file:
                 arrays[key] = _array(file, quoted(key), member.file_size, path, _start(path, member))
+    shapes = {values.squeeze().shape if values.dtype.kind == "f" else () for values in arrays.values()}
+    if len(arrays) > 1 and len(shapes) == 1 == len(shapes.pop()) and not arrays.keys() & {*NUMERIC, *TEXT}:
+        by_name = {"names": np.array(list(arrays)), "embeddings": np.stack([*map(np.ravel, arrays.values())])}
+        return from_arrays(path, by_name, choices, names_tell=True)
     return from_arrays(path, arrays, choices)
 
 

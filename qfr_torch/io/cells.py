@@ -19,7 +19,7 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _WHOLE = re.compile(r"[-+]?\d+")
 _CODE = re.compile(r"0\d+|[-+]?\d{16,}")
 """Digits that a number would not keep."""
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+_TOTALS = ("total", "totals", "grand total", "sum", "all", "mean", "average")
 _LIST_MARKS = r"(?i),?\s*(dtype|device|grad_fn)=[^,)]*|[a-z_.]+\d*\(|[\[\](){},;|]"
 
 
@@ -69,7 +69,7 @@ class Cells:
         for place, cell in enumerate(values.tolist()):
             if match := QUANTITY.fullmatch(cell):
                 units |= {match[2].lower()} - {""}
-                numbers.append(float(match[1].replace(",", ".")) / (100 if match[2] == "%" else 1))
+                numbers.append(float(match[1].replace(",", ".").replace("−", "-")) / (100 if match[2] == "%" else 1))
             elif is_absent(cell) or is_number(cell) or cell.lower() in ("true", "false"):
                 numbers.append({"true": 1.0, "false": 0.0}.get(cell.lower(), np.nan))
             # Beside 55%, a bare 55 could be either a share or a percentage.

@@ -17,7 +17,7 @@ IMPOSTOR = (
 FRACTION = re.compile(r"[-+]?\d+[.,]\d+(e[-+]?\d+)?", re.I)
 _DIGITS = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
 _NUMBER = re.compile(rf"{_DIGITS}|[-+]?(nan|inf(inity)?)", re.I)
-QUANTITY = re.compile(rf"({_DIGITS})\s*(%|°|px|pixels?|[mc]?m|deg(?:rees?)?|rad|db|m?s|lu?x|[km]b|dpi|)", re.I)
+QUANTITY = re.compile(rf"(−?{_DIGITS})\s*(%|°|px|pixels?|[mc]?m|deg(?:rees?)?|rad|db|m?s|lu?x|[km]b|dpi|)", re.I)
 _LIST = re.compile(r"(\w+\()?[\[({]+\s*(np\.\w+\()?[-+.\d].*|([-+.\de]+[ ,;|]+){3,}[-+.\de]+", re.I | re.S)
 _HEADING = re.compile(
     r"((file|image|img|photo|face|path|name|subject|person|identity|label|class|id|template|probe|gallery|query|test"

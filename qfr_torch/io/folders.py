@@ -62,11 +62,17 @@ def with_people(listing: Samples, files: Sequence[PurePosixPath]) -> Samples:
     return listing.replace(subjects=people) if in_folders or 2 * people.count("") < len(people) else listing
 
 
-def person_in(stem: str) -> str:
-    """Whom a lone photo's name tells of, less any number at its end; empty if a camera gave it."""
-    match = _FLAT.fullmatch(stem)
-    person = match[1] if match and any(map(str.isdigit, match[2])) else stem
-    return "" if _NOBODY.fullmatch(person) else person
+def names_someone(name: str) -> bool:
+    """Whether a folder or a file may be named for a person."""
+    return _NOBODY.fullmatch(name) is None
+
+
+def person_in(name: str) -> str:
+    """Whom one photo's ``name`` tells of: its folder, or else its stem less any number at its end; or nobody."""
+    top, in_folder, _ = name.partition("/")
+    match = None if in_folder else _FLAT.fullmatch(top)
+    person = match[1] if match and any(map(str.isdigit, match[2])) else top
+    return person if names_someone(person) else ""
 
 
 def _people(files: Sequence[tuple[str, ...]]) -> list[str]:

@@ -90,10 +90,17 @@ def checked(path: Path, **columns: Any) -> Samples:
 
 
 def _squeezed(values: np.ndarray, key: str) -> np.ndarray:
-    """Without the axes of length one that a batch of one image leaves, as in N × 1 × d."""
+    """Without the axes that a batch of one image leaves, as in N × 1 × d. One-hot labels become numbers."""
+    if key != "embeddings" and _is_one_hot(values):
+        return values.argmax(1)
     if values.ndim > 2 or (values.ndim == 2 and key != "embeddings"):
         return values.reshape(len(values), *(size for size in values.shape[1:] if size != 1))
     return values
+
+
+def _is_one_hot(values: np.ndarray) -> bool:
+    numbers = values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf"
+    return numbers and bool(np.isin(values[:100], (0, 1)).all() and (values[:100].sum(1) == 1).all())
 
 
 def _column(place: int, key: str, values: np.ndarray) -> Column:

@@ -1,5 +1,7 @@
 """Tables with one row a pair, which hold any of two names, a label, a score and a fold, in any order."""
 
+import re
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,6 +24,7 @@ _TITLES = {
     "label": ("label", "genuine", "target"),
     "fold": ("fold", "folds"),
 }
+_NEGATED = re.compile(r"impost|diff|mismatch|(^|_)(non?|not)_?(target|match|mated|same|genuine)")
 _USUAL_ORDERS = (["label", "score"], ["probe", "gallery"], ["label", "probe", "gallery"], ["probe", "gallery", "label"])
 """Those of bob, VoxCeleb and Kaldi, which need no remark."""
 
@@ -78,6 +81,9 @@ class PairTable:
         missing = [role for role in ("probe", "gallery") if role not in roles.taken]
         names = [column for column in self.others if column.kind not in (Kind.REAL, Kind.EMPTY)]
         if len(names) > len(missing):
+            roles.guessed("fold", self._folds)
+            names = [column for column in names if column in roles.free]
+        if len(names) > len(missing):
             names = [column for column in names if column.kind is Kind.FILE] or names
         if len(names) == len(missing):
             for role, column in zip(missing, names, strict=True):
@@ -93,13 +99,26 @@ class PairTable:
         sides = [column for role in ("probe", "gallery") for column in roles.taken.get(role, [])]
         return sides if len(sides) == 2 else []
 
+    def _folds(self, free: list[Column]) -> list[Column]:
+        """Any untitled column, or one called ``split``, of a few whole numbers that each come about as often."""
+        numbered = [
+            each for each in free if each.numeric and each.kind is not Kind.REAL and each.key in ("", "split", "cv")
+        ]
+        counts = [np.bincount(self.cells.coded(each.place, blanks=True)[1]) for each in numbered]
+        return [
+            each
+            for each, own in zip(numbered, counts, strict=True)
+            if 1 < len(own) <= 20 and own.max() <= 2 * own.min() > 2
+        ]
+
     def _counts_rows(self, column: Column) -> bool:
         return self.header and column.numeric and column.key in ("", "unnamed:_0", "index", "id", "pair", "pair_id")
 
     def _labels(self, free: list[Column]) -> list[Column]:
         """The columns most like a label. Images may be named 0 and 1 too, so every row is looked at."""
         free = [column for column in free if column.kind is not Kind.REAL]
-        if len(free) + len(self.roles.taken.keys() & {"probe", "gallery"}) == 2:
+        two_labels = self.header and self.score is not None and all(column.kind is Kind.LABEL for column in free)
+        if len(free) + len(self.roles.taken.keys() & {"probe", "gallery"}) == 2 and not two_labels:
             return []
         if len(free) == 1 and not self.roles.taken.keys() & {"probe", "gallery"}:
             return free
@@ -111,7 +130,7 @@ class PairTable:
                 for known in (GENUINE, IMPOSTOR)
             ]
             if sum(shares) >= 0.9:
-                ranks[column.place] = not is_number(column.first[0]), all(shares), len(words) <= 2
+                ranks[column.place] = not (self.header or is_number(column.first[0])), all(shares), len(words) <= 2
         if not ranks and len(free) == 3:
             pairs = [each for each in free if each.kind is Kind.TEXT and len(self.cells.coded(each.place)[0]) == 2]
             return pairs[-1:] if len(self.cells) > 4 else []
@@ -136,6 +155,10 @@ def read_labels(cells: Cells, column: int, roles: Roles) -> Tensor:
         if chosen.lower() not in words or len(set(words)) > 2:
             raise InputError(f"{roles.path}: the label has the values {some(words)}, and not two with {quoted(chosen)}")
         return torch.from_numpy((words == chosen.lower())[codes])
+    if _NEGATED.search(title := roles.columns[column].key):
+        raise InputError(
+            f"{roles.path}: say which of {some(words, 2)} in {quoted(title)} is genuine with {roles.option}.genuine="
+        )
     genuine = np.isin(words, GENUINE)
     if not (known := genuine | np.isin(words, IMPOSTOR)).all():
         remedy = "write 1 for genuine, -1 or 0 for impostor"

@@ -11,6 +11,7 @@ from qfr_torch.base.errors import InputError, some
 from qfr_torch.base.files import is_file
 from qfr_torch.data.names import find
 from qfr_torch.data.samples import Samples
+from qfr_torch.io.arrays import read_array
 from qfr_torch.io.cells import Cells
 from qfr_torch.io.columns import Column, Kind, is_number
 from qfr_torch.io.embedding_columns import take_embedding
@@ -61,7 +62,10 @@ def read_sample_table(path: Path, choices: Choices | None = None) -> Samples:
 
 def join_labels(samples: Samples, path: Path, choices: Choices | None = None) -> Samples:
     """``samples`` with the columns of the table in ``path``: by name if both have the same names, else row for row."""
-    labels = _Reader(open_image_table(path), choices, labels=True).samples(samples)
+    if path.suffix.lower() == ".npy":
+        labels = checked(path, subjects=read_array(path).squeeze())
+    else:
+        labels = _Reader(open_image_table(path), choices, labels=True).samples(samples)
     in_order = len(labels) == len(samples) and len(np.unique(samples.names if samples.has_names else [])) < len(samples)
     if samples.has_names and labels.has_names and not in_order:
         if (rows := find(samples.names, labels.names, str(path))).min() >= 0:
@@ -134,7 +138,9 @@ class _Reader:
                 "that names them, or say which is which, as in data.columns.subject=1"
             )
         samples = checked(table.path, **columns, **self._text(cells, others, bool(embedding)))
-        if (embedding or self.labels) and (vouched or "path" in samples.extra):
+        if (embedding or self.labels) and (
+            vouched or "path" in samples.extra or (samples.has_names and not documented)
+        ):
             named = samples.replace(embeddings=faces.embeddings)
             names = samples.extra.get("path", samples.names)
             samples = samples.replace(subjects=with_people_in_names(roles, named, names, vouched).subjects)

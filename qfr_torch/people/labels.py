@@ -28,6 +28,7 @@ _FREEDOM = 200.0
 """Of the Student's distribution of strangers' scores, whose tail look-alikes make heavier than a Gaussian's."""
 _FITS = 3.0
 """In deviations. An image that fits its own label so well is not compared with all the others."""
+_IMAGES_A_DIMENSION = 10
 _CROWD = 4
 """The rank at which an image's best labels are taken to be strangers'."""
 _RIVALS = 512
@@ -102,7 +103,9 @@ def wrong_labels(vectors: Tensor, people: Tensor) -> WrongLabels:
     """
     if not are_enough(people):
         return WrongLabels(people[:0], people[:0], torch.empty(0))
-    vectors, people = whitened(vectors, people), people.to(vectors.device)
+    # Among few images, a wrong one would be most of the variation along its own axis, and whiten itself away.
+    plenty = len(people) - len(people.unique()) >= _IMAGES_A_DIMENSION * vectors.shape[1]
+    vectors, people = whitened(vectors, people if plenty else None), people.to(vectors.device)
     means, sizes, places = group_means(vectors, people)
     judged, directions = (sizes[places] > 1).nonzero()[:, 0], F.normalize(means)
     rivals = torch.arange(0, len(means), -(-len(means) // _RIVALS), device=means.device)

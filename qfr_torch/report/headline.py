@@ -56,9 +56,9 @@ def _equal_errors(methods: Figures, best: str, baseline: str | None) -> str:
     figures = methods[best]
     if baseline is None or "gain" not in figures:
         spread = _interval(figures.get("eer_interval"), "{:.2%}")
-        return (
-            f"{best} has {'the lowest' if len(methods) > 1 else 'an'} equal error rate of {figures['eer']:.2%}{spread}."
-        )
+        against = "" if baseline is None else f", against {methods[baseline]['eer']:.2%} for {baseline}"
+        lowest = "the lowest" if len(methods) > 1 and baseline is None else "an"
+        return f"{best} has {lowest} equal error rate of {figures['eer']:.2%}{spread}{against}."
     gain: Mapping[str, Any] = figures["gain"]
     (low, high), rates = (
         gain["interval"],

@@ -94,7 +94,7 @@ class Report:
 
     @property
     def levelled(self) -> str | None:
-        """The method whose quality levels are drawn: Ozay et al.'s own choice if it ran, or else the best that has any."""
+        """The method whose quality levels are drawn: ``bn_discrete`` if it ran, or else the best that has any."""
         having = [name for name, result in self.results.items() if result.sampled.levels is not None]
         return min(having, key=lambda name: (name != "bn_discrete", self.results[name].figures["eer"]), default=None)
 

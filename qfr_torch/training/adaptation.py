@@ -30,7 +30,7 @@ from qfr_torch.training.cleaning import clean
 from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
 from qfr_torch.training.supervised import train
-from qfr_torch.training.unlabelled import labelled_rows, lacks_labels
+from qfr_torch.training.unlabelled import labelled_rows, lacks_labels, without_placeholders
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
@@ -60,7 +60,7 @@ def adapt(
     if verifier.method.black_boxes:
         raise InputError("a model of a black box's scores cannot adapt; train again on the new camera's scores")
     source = deepcopy(verifier).cpu().float()
-    if unlabelled := lacks_labels(samples):
+    if unlabelled := lacks_labels(samples := without_placeholders(samples)):
         adapted = _without_labels(source, samples, seed)
     else:
         trials = define_trials(labelled_rows(samples))

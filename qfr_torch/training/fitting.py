@@ -19,7 +19,13 @@ from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.resolving import check_methods
 from qfr_torch.training.streaming import MOST_HELD, Batches
 from qfr_torch.training.supervised import train
-from qfr_torch.training.unlabelled import Assumed, labelled_rows, lacks_labels, train_without_labels
+from qfr_torch.training.unlabelled import (
+    Assumed,
+    labelled_rows,
+    lacks_labels,
+    train_without_labels,
+    without_placeholders,
+)
 
 
 class Trained(NamedTuple):
@@ -70,7 +76,7 @@ def fit(
 
 def train_on_samples(config: MethodConfig, options: Mapping[str, Any], samples: Samples, engine: Engine) -> Trained:
     """Trains on every pair of ``samples``, by their subjects if those suffice. ``config`` was made with ``options``."""
-    if lacks_labels(samples):
+    if lacks_labels(samples := without_placeholders(samples)):
         few = samples[:MOST_HELD].replace(templates=None)
         check_methods([config], options, define_trials(few.replace(subjects=np.arange(len(few)))), None)
         return Trained(*train_without_labels(config, samples, engine))

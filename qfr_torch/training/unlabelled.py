@@ -36,6 +36,7 @@ _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
 """So many people support the usual rates by themselves. Fewer are helped by more than this share of unnamed images."""
 _ALL_ALIKE = 0.4
 """A median cosine that one person's photos have, and under some networks strangers too."""
+_PLACEHOLDERS = ("-1", "-1.0", "?", "unknown", "Unknown", "UNKNOWN", "unlabeled", "unlabelled")
 _COPY = 0.9
 """The centred cosine from which two images are taken for versions of one photo, which teach nothing of a person."""
 
@@ -70,6 +71,14 @@ class Assumed:
             f"{found}. {learnt}, and set its thresholds from the pairs of different people. No error rate was "
             "measured, and its scores are not likelihood ratios."
         )
+
+
+def without_placeholders(samples: Samples) -> Samples:
+    """``samples`` with a blank for each subject that only says that there is none, such as ``-1`` or ``unknown``."""
+    if samples.subjects is None or not (nobody := np.isin(samples.subjects, _PLACEHOLDERS)).any():
+        return samples
+    warnings.warn(f"the subject {some(np.unique(samples.subjects[nobody]))} is taken for no label", stacklevel=1)
+    return samples.replace(subjects=np.where(nobody, "", samples.subjects))
 
 
 def lacks_labels(samples: Samples) -> bool:

@@ -9,7 +9,10 @@ import pytest
 import torch
 from PIL import Image
 
+from benchmarks.bilinear_service import places, some_people
+from benchmarks.elsewhere import with_wrong_labels
 from qfr_torch import Gallery, PhotoReader, Samples, Verifier, fit
+from qfr_torch.people.findings import list_findings
 from tests.commands.conftest import table
 from tests.conftest import assert_same
 from tests.people.test_clustering import crowd
@@ -176,3 +179,21 @@ def test_a_group_photo_gives_a_row_and_a_thumbnail_for_each_face(qfr, real_data,
 
 def test_samples_without_subjects_enrol_under_their_names(qfr, staff):
     assert "holds 2 people" in enrol(qfr, Samples(staff.embeddings[:8:4], names=["ann", "bob"]))
+
+
+def test_strangers_are_not_pooled_without_a_word(qfr, staff):
+    assert "are of different people" in enrol(qfr, staff[::4], "person=emp", fails=True)
+    enrol(qfr, staff[:3])
+    with pytest.warns(UserWarning, match="unlike that person's other photos.*'person 1/4'"):
+        enrol(qfr, staff[4], "person=person 0")
+    assert "holds 0 people" in qfr("enrol", "gallery=people.pt", "remove=person 0")
+
+
+def test_the_audit_finds_wrong_labels_among_few_images_of_many_dimensions(real_data):
+    samples = Samples.load(real_data / "lfw_clean.npz")
+    samples = some_people(samples[places(samples) < 4], 100)
+    shuffled = with_wrong_labels(samples, 0.02)
+    repeated = np.isin(shuffled.subjects, shuffled.subjects[places(shuffled) == 1])
+    named = {each.name for each in list_findings(shuffled) if each.finding == "wrong_label"}
+    assert named >= set(samples.names[(shuffled.subjects != samples.subjects) & repeated]) != set()
+    assert len(named) <= 10

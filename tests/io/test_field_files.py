@@ -55,6 +55,9 @@ SAMPLES = {
     "labels.npz": lambda path: np.savez(path, embeddings=X, labels=IDS),
     "attendance.npz": lambda path: np.savez(path, embeddings=X, names=Y),
     "paths.npz": lambda path: np.savez(path, x=X, paths=FILES),
+    "one_hot.npz": lambda path: np.savez(path, X, np.eye(6)[IDS - 7]),
+    "by_name.npz": lambda path: np.savez(path, **dict(zip(FILES, X, strict=True))),
+    "deepface.csv": lines(FILES, [f'"{row}"' for row in X.tolist()], header="identity,embedding"),
     "lists.csv": lines(Y, [f'"{row}"' for row in X.tolist()], header="who,encoding"),
     "printed.csv": lines(Y, [f'"{np.array2string(row, 30)}"' for row in X], header="subject,embedding"),
     "scalars.csv": lines([f'"{list(row.astype(np.float32))}"' for row in X], Y, header="vector,name"),
@@ -100,6 +103,15 @@ def test_samples_are_read_by_what_their_columns_hold(name, file):
 )
 def test_a_bare_array_takes_any_list_of_labels(labels, file):
     assert_the_faces(Samples.load(file(lambda path: np.save(path, X), "bare.npy"), labels=file(labels)))
+
+
+def test_labels_may_be_an_array_too(file):
+    labels = file(lambda path: np.save(path, Y), "y.npy")
+    assert_the_faces(Samples.load(file(lambda path: np.save(path, X), "x.npy"), labels=labels))
+
+
+def test_an_untitled_column_of_a_few_even_numbers_is_the_fold(file):
+    assert read_trials(file(lines([3, 3, 4, 4], "abcd", "efgh", SAME, separator=" "))).folds.tolist() == [0, 0, 1, 1]
 
 
 def test_labels_in_another_order_are_joined_by_name(file):
@@ -171,6 +183,8 @@ def test_ijbs_pairs_are_not_read_label_first(file):
     [
         (lines(SAME, SCORES, SCORES[::-1], header="same,vgg,facenet"), "score", "vgg"),
         (lines(["A", "B"] * 2, SCORES, header="kind,score"), "genuine", "A"),
+        (lines([0, 1] * 2, SCORES, header="is_impostor,score"), "genuine", "0"),
+        (lines(["true"] + ["false"] * 3, SCORES, SAME, header="verified,score,actual"), "label", "actual"),
     ],
 )
 def test_doubtful_scores_are_settled_by_an_option(text, role, choice, file):
@@ -185,6 +199,7 @@ def test_doubtful_scores_are_settled_by_an_option(text, role, choice, file):
     [
         (["55%", "7.5 %", ""], [0.55, 0.075, np.nan]),
         (["55 px", "60px", "61"], [55, 60, 61]),
+        (["−5°", "3°", "0"], [-5, 3, 0]),
         (["TRUE", "FALSE", "TRUE"], [1, 0, 1]),
         (["#DIV/0!", "#DIV/0!", "3"], [np.nan, np.nan, 3]),
     ],

@@ -20,7 +20,8 @@ def test_too_few_people_or_no_genuine_pair_is_refused(faces, rows, method):
         fit(faces[rows], method)
 
 
-@pytest.mark.parametrize("blank", ["", None, np.nan])
+@pytest.mark.parametrize("blank", ["", None, np.nan, "-1"])
+@pytest.mark.filterwarnings("ignore:the subject")
 def test_an_image_of_nobody_is_left_out_by_name(faces, blank):
     with pytest.warns(UserWarning, match=f"no subject: '{faces.names[0]}'"):
         fit(faces.replace(subjects=np.array([blank, *faces.subjects[1:]], dtype=object)), "raw")
