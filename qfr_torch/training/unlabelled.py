@@ -30,8 +30,9 @@ _MOST_CLUSTERED = 200_000
 _TO_COUNT, _TO_LEARN = 0.02, 0.3
 """The false links that an image may expect. To tell whether people repeat, hardly any: each would hide a false match
 from the thresholds. To learn from them, more than ``cluster`` allows, since the hard genuine pairs teach most."""
-_FEWEST_REPEATING, _REPEATED_SHARE = 4, 0.1
-"""So many people, and such a share of the images, must repeat. False links give a fifth of that share."""
+_FEWEST_REPEATING, _REPEATED_SHARE = 4, 0.25
+"""So many people, and such a share of the images, must repeat. With less, the mates that are found are only those of
+good photos, and teach that a poor one never matches."""
 _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
 """So many people support the usual rates by themselves. Fewer are helped by more than this share of unnamed images."""
 _ALL_ALIKE = 0.4

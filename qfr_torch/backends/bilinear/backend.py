@@ -99,7 +99,7 @@ class Bilinear(Backend):
 
     def quality(self, embeddings: Tensor | None, features: Tensor) -> Tensor:
         if not self.judges_quality:
-            raise InputError("this model saw nobody twice, so it has not learnt what quality is; train on repeats")
+            raise InputError("too few people came twice for this model to learn what quality is; train on repeats")
         return self.encoder.assessor.quality(self.encoder.assess(embeddings, features)[0])
 
     def has_drifted(self, embeddings: Tensor | None, features: Tensor) -> bool:
