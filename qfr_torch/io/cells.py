@@ -12,7 +12,7 @@ import polars as pl
 
 from qfr_torch.base import limits
 from qfr_torch.base.errors import InputError, Note, quoted
-from qfr_torch.io.columns import ABSENT, QUANTITY, is_absent, is_number
+from qfr_torch.io.columns import ABSENT, QUANTITY, as_number, is_absent, is_number
 from qfr_torch.io.writing import unguarded
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -69,7 +69,7 @@ class Cells:
         for place, cell in enumerate(values.tolist()):
             if match := QUANTITY.fullmatch(cell):
                 units |= {match[2].lower()} - {""}
-                numbers.append(float(match[1].replace(",", ".").replace("−", "-")) / (100 if match[2] == "%" else 1))
+                numbers.append(as_number(match[1]) / (100 if match[2] == "%" else 1))
             elif is_absent(cell) or is_number(cell) or cell.lower() in ("true", "false"):
                 numbers.append({"true": 1.0, "false": 0.0}.get(cell.lower(), np.nan))
             # Beside 55%, a bare 55 could be either a share or a percentage.
@@ -124,7 +124,7 @@ class Cells:
             or may_mark_thousands(present)
         ):
             return values[codes]
-        numbers = np.array([np.nan if is_absent(value) else float(value.replace(",", ".")) for value in values])
+        numbers = np.array([np.nan if is_absent(value) else as_number(value) for value in values])
         return (numbers.astype(np.int64) if all(map(_WHOLE.fullmatch, values)) else numbers)[codes]
 
     def coded(self, column: int, *, blanks: bool = False) -> tuple[np.ndarray, np.ndarray]:

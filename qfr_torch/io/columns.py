@@ -15,9 +15,9 @@ IMPOSTOR = (
     *("different", "diff", "mismatch", "nonmatch", "non-match", "no_match", "nonmated", "non-mated", "negative"),
 )
 FRACTION = re.compile(r"[-+]?\d+[.,]\d+(e[-+]?\d+)?", re.I)
-_DIGITS = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
+_DIGITS = r"[-−+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
 _NUMBER = re.compile(rf"{_DIGITS}|[-+]?(nan|inf(inity)?)", re.I)
-QUANTITY = re.compile(rf"(−?{_DIGITS})\s*(%|°|px|pixels?|[mc]?m|deg(?:rees?)?|rad|db|m?s|lu?x|[km]b|dpi|)", re.I)
+QUANTITY = re.compile(rf"({_DIGITS})\s*(%|°|px|pixels?|[mc]?m|deg(?:rees?)?|rad|db|m?s|lu?x|[km]b|dpi|)", re.I)
 _LIST = re.compile(r"(\w+\()?[\[({]+\s*(np\.\w+\()?[-+.\d].*|([-+.\de]+[ ,;|]+){3,}[-+.\de]+", re.I | re.S)
 _HEADING = re.compile(
     r"((file|image|img|photo|face|path|name|subject|person|identity|label|class|id|template|probe|gallery|query|test"
@@ -74,6 +74,11 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def as_number(cell: str) -> float:
+    """The value of a ``cell`` that :func:`is_number`."""
+    return float(cell.replace(",", ".").replace("−", "-"))
+
+
 def is_absent(cell: str) -> bool:
     """Whether ``cell`` says, in a column of numbers, that there is none."""
     return cell.lower() in ABSENT
@@ -102,8 +107,8 @@ def column_of(place: int, title: str, cells: Sequence[str]) -> Column:
 def is_header(top: Sequence[str], below: Sequence[Column]) -> bool:
     """Whether the row ``top`` names the columns ``below`` it, rather than being the first of their rows."""
     numbers = [cell for cell in top if is_number(cell)]
-    if len(numbers) >= 4 and numbers[0] in ("0", "1"):
-        return numbers == [str(int(numbers[0]) + step) for step in range(len(numbers))]
+    if len(numbers) >= 4 and (first := as_number(numbers[0])) in (0, 1):
+        return all(as_number(cell) == first + step for step, cell in enumerate(numbers))
     typed = [cell for cell, column in zip(top, below, strict=True) if column.kind is not Kind.TEXT]
     if numbers or is_absent(top[-1]) or any(_kind(cell) in (Kind.LIST, Kind.FILE) for cell in typed):
         return False
@@ -122,7 +127,7 @@ def is_header(top: Sequence[str], below: Sequence[Column]) -> bool:
 
 def _kind(cell: str) -> Kind:
     if is_number(cell):
-        return Kind.WHOLE if float(cell.replace(",", ".")).is_integer() else Kind.REAL
+        return Kind.WHOLE if as_number(cell).is_integer() else Kind.REAL
     if QUANTITY.fullmatch(cell):
         return Kind.QUANTITY
     if _LIST.fullmatch(cell[:200].rstrip(" ,;|")):

@@ -9,7 +9,7 @@ from qfr_torch.io.keyed_arrays import SHORTEST_EMBEDDING, likeliest_lists
 from qfr_torch.io.roles import Roles
 
 _EMBEDDING = re.compile(r"embeddings?_?(\d*)")
-_NUMBERED = re.compile(r"(.*?)\d+\W?")
+_NUMBERED = re.compile(r"(.*?)\d+(\.0)?\W?")
 _OF_A_VECTOR = re.compile(r"(|[defvxz]|emb|embed|enc|encoding|vec|vector|dim|feat|rep|col|column|face)[\W_]?")
 _LONG_RUN = 32
 """Fewer numbered columns, such as q1 to q8, may be quality measures, unless their title is that of a vector."""
@@ -47,7 +47,9 @@ def _titled(roles: Roles) -> list[Column]:
 def _runs(columns: list[Column]) -> list[list[Column]]:
     def stem(column: Column) -> str | None:
         match = _NUMBERED.fullmatch(column.key)
-        return None if not column.numeric else match[1] if match else None if column.title else "untitled"
+        if column.kind in (Kind.TEXT, Kind.FILE, Kind.LIST):
+            return None
+        return match[1] if match else None if column.title else "untitled"
 
     runs = []
     for title, group in groupby(columns, stem):

@@ -10,7 +10,7 @@ from qfr_torch.base.errors import InputError, quoted, some
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.io.cells import Cells
-from qfr_torch.io.columns import GENUINE, IMPOSTOR, Column, Kind, is_number
+from qfr_torch.io.columns import GENUINE, IMPOSTOR, Column, Kind, as_number, is_number
 from qfr_torch.io.roles import Choices, Roles
 from qfr_torch.io.tables import Table
 
@@ -148,9 +148,7 @@ def _scores(free: list[Column]) -> list[Column]:
 def read_labels(cells: Cells, column: int, roles: Roles) -> Tensor:
     """The mask of the genuine pairs."""
     words, codes = cells.coded(column)
-    words = np.array(
-        [f"{float(word.replace(',', '.')):g}" if is_number(word) else word.lower() for word in words.tolist()]
-    )
+    words = np.array([f"{as_number(word):g}" if is_number(word) else word.lower() for word in words.tolist()])
     if (chosen := roles.choices.get("genuine")) is not None:
         if chosen.lower() not in words or len(set(words)) > 2:
             raise InputError(f"{roles.path}: the label has the values {some(words)}, and not two with {quoted(chosen)}")

@@ -63,7 +63,9 @@ class TextTable(Table):
         rows = self._scan(source, header).with_columns(trimmed(pl.exclude("line")).fill_null(""))
         rows = rows.filter(pl.any_horizontal(pl.exclude("line") != ""))
         columns = [
-            pl.when(~cell.str.to_lowercase().is_in(ABSENT)).then(_number(cell, comma)).otherwise(float("nan"))
+            pl.when(~cell.str.to_lowercase().is_in(ABSENT))
+            .then(_number(cell.str.replace("−", "-"), comma))
+            .otherwise(float("nan"))
             if at in numeric
             else cell.cast(pl.Categorical)
             for at, cell in enumerate(map(pl.nth, self._used))

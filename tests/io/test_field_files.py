@@ -64,6 +64,7 @@ SAMPLES = {
     "boxes.csv": lines(FILES, ['"[1, 2, 3, 4]"'] * 18, [f'"{row}"' for row in X.tolist()], header="img,bbox,rep"),
     "pandas.csv": lines(range(18), X, CAMERAS, Y, header=f",{titles('')},camera,who"),
     "stems.csv": lines(IDS, Y, X, header=f"person_id,person,{titles('emb_')}"),
+    "typeset.csv": lines(Y, X).replace("-", "−"),
     "dlib.csv": lines(Y, X),
     "numbered.csv": lines(X, IDS),
     "savetxt.txt": lambda path: np.savetxt(path, np.column_stack([IDS, X])),
