@@ -86,68 +86,76 @@ def join_labels(samples: Samples, path: Path, choices: Choices | None = None) ->
 
 
 class _Reader:
-    """Reads ``table`` as samples, or only as the ``labels`` of samples that are held elsewhere."""
+    """Reads ``table`` as samples, or only as the ``labels`` of samples that are held elsewhere.
+
+    Attributes:
+        embedding, features: Their columns.
+        documented: Whether a title says which column is the name, the subject or the path.
+        foreign: Whether neither those nor the embedding have our titles, so that all must be told from the content.
+    """
 
     def __init__(self, table: Table, choices: Choices | None, labels: bool) -> None:
         self.table, self.labels = table, labels
         self.header = bool(TITLES & set(table.keys)) or table.keys[0].startswith("embedding") or table.has_header
         own = {role: choice for role, choice in (choices or {}).items() if not (labels and role == "embedding")}
-        self.roles = Roles(table.path, table.columns(self.header), SAMPLE_ROLES, own)
-
-    def samples(self, labelled: Samples | None = None) -> Samples:
-        """The table's columns. The embeddings of the ``labelled`` samples help to tell which of them is the person."""
-        table, roles = self.table, self.roles
+        self.roles = roles = Roles(table.path, table.columns(self.header), SAMPLE_ROLES, own)
         for role, column in TEXT_ROLES.items():
             roles.titled(role, role, column, *["medium"] * (role == "media"))
-        documented = bool(roles.titled("path", "path") or roles.taken.keys() & {"name", "subject"})
-        if self.labels and is_template_list(table) and not roles.taken:
+        self.documented = bool(roles.titled("path", "path") or roles.taken.keys() & {"name", "subject"})
+        if labels and not roles.taken and is_template_list(table):
             for role, each in zip(("name", "template", "media"), roles.columns, strict=True):
                 roles.take(role, [each])
             roles.taken["subject"] = []
-        embedding, titled = take_embedding(roles)
-        if not (embedding or documented or self.labels):
+        self.embedding, titled = take_embedding(roles)
+        self.foreign = not (titled or self.documented)
+        if self.foreign and not (self.embedding or labels):
             files = [each for each in roles.free if each.kind is Kind.FILE]
             if files and is_file(table.path.parent / files[0].first[0].replace("\\", "/")):
                 roles.take("path", files[:1])
-        bare = not (embedding or self.labels or "path" in roles.taken)
+        self.only_measures = not (self.embedding or labels or "path" in roles.taken)
         marked = [column for column in roles.free if _FEATURE.fullmatch(column.key)]
-        features = measure_columns(table, roles.free) if bare else marked
-        roles.taken["features"] = features
-        in_cells = len(embedding) == 1 and embedding[0].kind is Kind.LIST and not table.is_numeric(embedding[0].place)
-        numeric = plain_numbers(features) + [column.place for column in embedding if not in_cells]
-        cells = table.read(numeric, header=self.header)
-        columns = self._numbers(cells, embedding, features, in_cells)
+        self.features = roles.taken["features"] = measure_columns(table, roles.free) if self.only_measures else marked
 
-        others = [
-            each
-            for each in roles.free
-            if each.kind is not Kind.LIST and cells.longest(each.place) <= limits.longest_text(len(cells))
-        ]
-        faces = (
-            labelled
-            if labelled is not None and len(labelled) == len(cells)
-            else checked(table.path, **columns, failures=[""] * len(cells))
-        )
-        vouched = not (titled or documented)
-        self._judge_text(cells, faces, others, vouched)
-        if bare and self.header:
+    def samples(self, labelled: Samples | None = None) -> Samples:
+        """The table's columns. The embeddings of the ``labelled`` samples help to tell which of them is the person."""
+        path, roles = self.table.path, self.roles
+        cells, numbers = self._read()
+        most = limits.longest_text(len(cells))
+        others = [each for each in roles.free if each.kind is not Kind.LIST and cells.longest(each.place) <= most]
+        faces = checked(path, **numbers, failures=[""] * len(cells))
+        faces = labelled if labelled is not None and len(labelled) == len(cells) else faces
+        self._judge_text(cells, faces, others)
+        if self.only_measures and self.header:
             remark_on_dropped(roles, [each for each in others if each in roles.free])
-        if not (embedding or any(roles.taken.get(role) for role in ("name", "subject", "path", "template"))):
+        if not any(roles.taken.get(role) for role in ("embedding", "name", "subject", "path", "template")):
             raise InputError(
-                f"{table.path} has no embedding, name, subject or path among {some(table.header, 4)}; add a header "
+                f"{path} has no embedding, name, subject or path among {some(self.table.header, 4)}; add a header "
                 "that names them, or say which is which, as in data.columns.subject=1"
             )
-        samples = checked(table.path, **columns, **self._text(cells, others, bool(embedding)))
-        if (embedding or self.labels) and (
-            vouched or "path" in samples.extra or (samples.has_names and not documented)
-        ):
-            named = samples.replace(embeddings=faces.embeddings)
-            names = samples.extra.get("path", samples.names)
-            samples = samples.replace(subjects=with_people_in_names(roles, named, names, vouched).subjects)
+        samples = checked(path, **numbers, **self._text(cells, others))
+        # In our own layout a path may say who someone is, and a name does not.
+        if (self.embedding or self.labels) and ("path" in samples.extra or not self.documented):
+            named, names = samples.replace(embeddings=faces.embeddings), samples.extra.get("path", samples.names)
+            samples = samples.replace(subjects=with_people_in_names(roles, named, names, self.foreign).subjects)
         roles.announce()
         return samples
 
-    def _judge_text(self, cells: Cells, faces: Samples, others: list[Column], vouched: bool) -> None:
+    def _read(self) -> tuple[Cells, dict[str, Any]]:
+        """The table's body, and the arguments of :class:`Samples` that are numbers."""
+        places = [column.place for column in self.embedding]
+        in_cells = len(places) == 1 and self.embedding[0].kind is Kind.LIST and not self.table.is_numeric(places[0])
+        cells = self.table.read(plain_numbers(self.features) + places * (not in_cells), header=self.header)
+        numbers: dict[str, Any] = {}
+        with np.errstate(over="ignore"):
+            if places:
+                numbers["embeddings"] = cells.lists(places[0]) if in_cells else cells.matrix(places).astype(np.float32)
+            if self.features:
+                numbers["features"] = cells.matrix([column.place for column in self.features]).astype(np.float32)
+        if self.features and numbers["features"].shape[1] == len(self.features):
+            numbers["feature_names"] = [*map(feature_name, self.features)]
+        return cells, numbers
+
+    def _judge_text(self, cells: Cells, faces: Samples, others: list[Column]) -> None:
         """Gives the subject and the name their columns, where no title has."""
         roles = self.roles
 
@@ -161,27 +169,13 @@ class _Reader:
         if self.labels and len(roles.columns) == 1 and words and words[0].kind is not Kind.FILE:
             roles.guessed("subject", lambda free: free)
         candidates = [each for each in words if each.kind is not Kind.FILE or not distinct(each)]
-        guess_subject(roles, faces, candidates + roles.taken.get("name", []), values, vouched)
-        names = [
-            each for each in others if each in roles.free and each.kind in (Kind.FILE, Kind.TEXT) and distinct(each)
-        ]
+        guess_subject(roles, faces, candidates + roles.taken.get("name", []), values, self.foreign)
         if "path" not in roles.taken or faces.embeddings is not None:
-            files = [each for each in names if each.kind is Kind.FILE]
-            roles.guessed("name", lambda _: (files or names * vouched)[:1])
+            unique = [each for each in others if each in roles.free and distinct(each)]
+            kinds = (Kind.FILE, Kind.TEXT) if self.foreign else (Kind.FILE,)
+            roles.guessed("name", lambda _: [each for kind in kinds for each in unique if each.kind is kind][:1])
 
-    def _numbers(self, cells: Cells, embedding: list[Column], features: list[Column], in_cells: bool) -> dict[str, Any]:
-        columns: dict[str, Any] = {}
-        with np.errstate(over="ignore"):
-            if embedding:
-                places = [column.place for column in embedding]
-                columns["embeddings"] = cells.lists(places[0]) if in_cells else cells.matrix(places).astype(np.float32)
-            if features:
-                columns["features"] = cells.matrix([column.place for column in features]).astype(np.float32)
-        if features and columns["features"].shape[1] == len(features):
-            columns["feature_names"] = [*map(feature_name, features)]
-        return columns
-
-    def _text(self, cells: Cells, others: list[Column], embedded: bool) -> dict[str, Any]:
+    def _text(self, cells: Cells, others: list[Column]) -> dict[str, Any]:
         taken = {role: each[0].place for role, each in self.roles.taken.items() if each}
         columns: dict[str, Any] = {
             name: cells.text(taken[role], blanks=role == "subject")
@@ -191,6 +185,6 @@ class _Reader:
         for name in {"groups", "roles"} & columns.keys():
             columns[name] = np.char.lower(columns[name])
         extra = {each.key: cells.numbers_or_text(each.place) for each in others if each.key}
-        return columns | {
-            "extra": extra | ({"path": cells.text(taken["path"], blanks=embedded)} if "path" in taken else {})
-        }
+        if "path" in taken:
+            extra["path"] = cells.text(taken["path"], blanks=bool(self.embedding))
+        return columns | {"extra": extra}
