@@ -6,6 +6,7 @@ impostor pairs. If that lets in too many of them, the front end is made to clamp
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import pstdev
 
 import torch
 from torch import Tensor
@@ -67,7 +68,9 @@ def limit_features(
                 *(extreme * step for step in _STEPS if extreme * now >= 0 and abs(extreme * step) < abs(now)),
             ):
                 set_limit(side, place, limit)
-                counts[limit] = sum(_false_matches(part, backend, column, value, threshold) for part, backend in tests)
+                each = [_false_matches(part, backend, column, value, threshold) for part, backend in tests]
+                # Behind a black box only the features tell of quality, and what one buys varies widely between people.
+                counts[limit] = sum(each) + len(each) * pstdev(each) * bool(front_end.black_boxes)
                 if counts[limit] <= allowed:
                     break
             set_limit(side, place, min(counts, key=counts.__getitem__))
