@@ -55,8 +55,12 @@ def folds(pack: str) -> tuple[list[Samples], list[Samples]]:
     return [samples[~mask] for mask in masks], [samples[mask] for mask in masks]
 
 
-@cache
 def models(pack: str, method: str = "bilinear") -> list[Verifier]:
+    return _models(pack, method)  # A cache would keep a default and its value apart.
+
+
+@cache
+def _models(pack: str, method: str) -> list[Verifier]:
     return [fit(training, method) for training in folds(pack)[0]]
 
 

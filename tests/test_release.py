@@ -40,9 +40,9 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
         for top in (ROOT, packages)
     ]
     assert modules[0] == modules[1]
-    for command, result in (("train", "model.pt"), ("evaluate", "report.html")):
+    for command, result in ((["train"], "model.pt"), (["evaluate", "methods=[raw]"], "report.html")):
         ran = subprocess.run(
-            [python.with_name("qfr"), command, "out=run"], cwd=tmp_path, capture_output=True, text=True
+            [python.with_name("qfr"), *command, "out=run"], cwd=tmp_path, capture_output=True, text=True
         )
         assert (ran.returncode, ran.stderr) == (0, "")
         assert (tmp_path / "run" / result).exists()

@@ -116,7 +116,9 @@ class PairTable:
 
     def _labels(self, free: list[Column]) -> list[Column]:
         """The columns most like a label. Images may be named 0 and 1 too, so every row is looked at."""
-        free = [column for column in free if column.kind is not Kind.REAL]
+        # In the tables that qfr score writes, these two are its decisions.
+        decisions = ("match", "outcome") if {"probe", "gallery"} <= {each.key for each in self.roles.columns} else ()
+        free = [column for column in free if column.kind is not Kind.REAL and column.key not in decisions]
         two_labels = self.header and self.score is not None and all(column.kind is Kind.LABEL for column in free)
         if len(free) + len(self.roles.taken.keys() & {"probe", "gallery"}) == 2 and not two_labels:
             return []

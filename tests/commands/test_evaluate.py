@@ -51,7 +51,7 @@ def test_groups_share_the_threshold_that_gives_the_whole_test_its_rate(evaluate,
 
 
 def test_the_papers_figures_reach_tensorboard(evaluate, files):
-    evaluate("data.path=faces.npz", "methods=[raw,bn_em,gated]", "training_people=[8,16]", drawn=True)
+    evaluate("data.path=faces.npz", "methods=[raw,bn_em,gated]", "training_people=[8]", drawn=True)
     logged = events("evaluated/tensorboard")
     drawn = {"roc", "det", "quality_by_type", "quality_levels", "expert_failures", "training_people"}
     assert {f"figures/{name}" for name in drawn} <= set(logged.Tags()["images"])

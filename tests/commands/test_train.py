@@ -57,7 +57,9 @@ def test_a_rate_that_is_refused_comes_with_one_that_is_accepted(qfr, files):
     refusal = qfr("train", "data.path=faces.npz", "fmr=1e-6", "options.steps=5", "out=run", fails=True)
     assert not Path("run/model.pt").exists()
     advised = re.search(r"a rate of (\S+) or more", refusal)[1]
-    assert f"FMR of {advised} is" in qfr("train", "data.path=faces.npz", f"fmr={advised}", "options.steps=5", "out=run")
+    assert f"FMR of {100 * float(advised):g}% is" in qfr(
+        "train", "data.path=faces.npz", f"fmr={advised}", "options.steps=5", "out=run"
+    )
 
 
 def test_a_model_claims_no_gain_on_its_own_training_images(qfr, files, faces, strangers):

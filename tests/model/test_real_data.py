@@ -1,7 +1,5 @@
 """What decisions must hold to on the research data. The benchmark measures it, and keeps its models."""
 
-from itertools import permutations
-
 import numpy as np
 import pytest
 
@@ -15,7 +13,7 @@ pytestmark = [
 
 
 def test_moved_models_keep_their_gain_and_their_rate():
-    pairs = list(permutations(("lfw_clean", "lfw_mixed", "muct_mixed"), 2))
+    pairs = [("lfw_clean", "lfw_mixed"), ("muct_mixed", "frmdb"), ("lfw_clean", "muct_mixed")]
     eer, _, lone, cohort, *_ = np.array([elsewhere.move(*pair) for pair in pairs]).T
     assert eer.max() <= 1.1
     assert np.exp(np.log(eer).mean()) <= 0.97

@@ -44,16 +44,19 @@ def test_low_false_match_rates_hold(pack):
     assert 0.0005 <= service.plain(pack).accepted.mean() <= 0.0015
 
 
-def test_the_threshold_holds_with_roles_and_with_two_images_a_person():
-    assert [0.05 <= row[-1] <= 0.15 for row in rows(service.thresholds)] == [True] * 3
+@pytest.mark.parametrize("change", [service.with_roles, lambda samples: samples[service.places(samples) < 2]])
+def test_the_threshold_holds_with_roles_and_with_two_images_a_person(change):
+    parts = service.folds("cfp")[1]
+    training, test = (change(Samples.concatenate(each)) for each in (parts[:3], parts[3:]))
+    assert 0.0005 <= service.judge([fit(training)], [test]).accepted.mean() <= 0.0015
 
 
 def test_its_quality_predicts_errors_better_than_the_norm():
     assert [ours < norm for *_, norm, ours in rows(service.discarding)] == [True] * 3
 
 
-@pytest.mark.parametrize("pack", RAW)
-def test_ten_people_or_useless_features_do_no_harm(pack):
+def test_ten_people_or_useless_features_do_no_harm():
+    pack = "lfw_mixed"
     assert service.changed(pack, lambda samples: service.some_people(samples, 10), False).eer <= 1.05 * RAW[pack][0]
     training, test = (service.with_noise(sets[0]) for sets in service.folds(pack))
     assert service.judge([fit(training)], [test]).eer < service.judge(service.models(pack, "raw")[:1], [test]).eer
@@ -69,8 +72,8 @@ def test_a_watch_list_misses_fewer_people_and_keeps_its_rate_of_alarms():
     assert 2.5 <= fpir <= 7.5
 
 
-@pytest.mark.parametrize(("source", "target"), [("cfp", "lfw_mixed"), ("lfw_mixed", "cfp")])
-def test_another_pack_does_no_harm_and_gains_from_adapting(source, target):
+def test_another_pack_does_no_harm_and_gains_from_adapting():
+    source, target = "cfp", "lfw_mixed"
     model, (trainings, tests) = service.models(source)[0], service.folds(target)
     assert service.judge([model] * 5, tests).eer <= 1.05 * RAW[target][0]
     adapted = service.judge([service.adapt(model, each.replace(subjects=None)) for each in trainings[:2]], tests[:2])

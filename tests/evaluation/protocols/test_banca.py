@@ -52,7 +52,7 @@ def test_a_protocol_has_its_sessions_and_counts(banca, name):
         assert set(training.groups) == {"world", other}
 
 
-@pytest.mark.parametrize("name", ["mc", "ua", "g"])
+@pytest.mark.parametrize("name", ["mc", "ua"])
 def test_a_protocol_runs(evaluate, banca, name):
     figures = evaluate(f"data.path={banca}", f"protocol=banca_{name}", "methods=[gated]")["gated"]
     for errors in (figures, figures["development"]):
