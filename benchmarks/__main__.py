@@ -8,7 +8,19 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-GROUPS = ("scoring", "network", "experts", "searching", "counting", "commands", "scale", "ijb", "reading", "cuda")
+GROUPS = (
+    "scoring",
+    "network",
+    "experts",
+    "searching",
+    "counting",
+    "commands",
+    "scale",
+    "clustering",
+    "ijb",
+    "reading",
+    "cuda",
+)
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 
 

@@ -12,7 +12,7 @@ def rows(folder: Path) -> Iterator[Row]:
     checkpoint, out = f"checkpoint={folder / 'model.pt'}", f"out={folder / 'out'}"
     model().save(folder / "model.pt")
     for count in (1, 100, 20_000):
-        faces(count, 1).save(folder / f"{count}.npz")
+        faces(count, 1, images=2).save(folder / f"{count}.npz")
     one, small, large = (folder / f"{count}.npz" for count in (1, 100, 20_000))
     floor = process("-c", "import torch", repeats=5)[0]
     yield Row("`qfr --help`", process("-m", "qfr_torch", "--help", repeats=5)[0], PEER, floor, must=0.2, cost=True)

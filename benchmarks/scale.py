@@ -48,14 +48,5 @@ def rows(folder: Path) -> Iterator[Row]:
     yield Row("`qfr train`, 1,000,000 images", huge, "100,000 images", large, cost=True)
     yield Row("its peak memory", peak, "the limit", 4, must=1, cost=True, unit="GB")
 
-    many = saved(200_000)
-    grouped, peak = qfr("cluster", checkpoint, many, out)
-    search = (
-        "import sys, qfr_torch as q; s = q.Samples.load(sys.argv[2]); q.Verifier.load(sys.argv[1]).search(s, s, 50)"
-    )
-    searched = process("-c", search, folder / "model.pt", folder / "faces.npz")[0]
-    yield Row("`qfr cluster`, 200,000 images", grouped, "their top-50 search", searched, must=3, cost=True)
-    yield Row("its peak memory", peak, "the limit", 4, must=1, cost=True, unit="GB")
-
     narrow, wide = (seconds(partial(fit, faces(8000, 1, size=size)), 1) for size in (512, 4096))
     yield Row("`fit`, 8,000 images of 4,096 dimensions", wide, "of 512", narrow, must=8, cost=True)
