@@ -1,6 +1,5 @@
 """``qfr enrol``"""
 
-import unicodedata
 import warnings
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import EnrolOptions
 from qfr_torch.data.names import PHOTO_SUFFIXES
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import Samples, composed
 from qfr_torch.io.folders import names_someone, person_in
 from qfr_torch.model.gallery import Gallery
 from qfr_torch.model.verifier import Verifier
@@ -70,15 +69,12 @@ def _load(path: Path, verifier: Verifier | None) -> Gallery:
 def _without(gallery: Gallery | None, people: list[str]) -> Gallery | None:
     if not people:
         return gallery
-    known = {_composed(person): person for person in ([] if gallery is None else gallery.people.tolist())}
-    if absent := [person for person in people if _composed(person) not in known]:
+    enrolled = np.empty(0, str) if gallery is None else gallery.people
+    known, wanted = dict(zip(composed(enrolled).tolist(), enrolled.tolist(), strict=True)), composed(np.array(people))
+    if absent := [person for person in wanted.tolist() if person not in known]:
         raise unknown("person to remove:", absent[0], known)
     assert gallery is not None
-    return gallery.without_all([known[_composed(person)] for person in people])
-
-
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
+    return gallery.without_all([known[person] for person in wanted.tolist()])
 
 
 def _with_people(job: Job[EnrolOptions], verifier: Verifier, samples: Samples) -> Samples:
@@ -88,7 +84,7 @@ def _with_people(job: Job[EnrolOptions], verifier: Verifier, samples: Samples) -
     if job.options.person is not None:
         if not job.options.person.strip():
             raise InputError("person= is empty; give a name")
-        return samples.replace(subjects=np.full(len(samples), _composed(job.options.person.strip())), templates=None)
+        return samples.replace(subjects=np.full(len(samples), job.options.person.strip()), templates=None)
     source, given = Path(str(job.options.data.path)).expanduser(), samples.subjects
     if (
         given is None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from qfr_torch.data.trials import permutation
 from qfr_torch.numerics.blocks import spans
-from qfr_torch.numerics.groups import group_means
+from qfr_torch.numerics.groups import connected_sets, group_means
 from qfr_torch.numerics.product import listed_products, product
 
 _NEAR, _VERY_NEAR = 0.3, 0.05
@@ -36,14 +36,11 @@ def same_photos(vectors: Tensor) -> Tensor:
     Such rows lie side by side along any direction, so each is compared with a few others only.
     """
     direction = torch.randn(vectors.shape[1], generator=torch.Generator().manual_seed(0), dtype=torch.float32)
-    order, firsts = (vectors.float().cpu() @ direction).argsort(stable=True), torch.arange(len(vectors))
+    order, links = (vectors.float().cpu() @ direction).argsort(stable=True), [torch.empty(2, 0, dtype=torch.long)]
     for step in range(1, min(_BESIDE, len(vectors))):
-        earlier, later = torch.stack([order[:-step], order[step:]]).aminmax(dim=0)
-        same = listed_products(vectors, vectors, earlier, later).cpu() > _SAME
-        firsts.scatter_reduce_(0, later[same], earlier[same], "amin")
-    while (firsts != firsts[firsts]).any():
-        firsts = firsts[firsts]
-    return firsts
+        pairs = torch.stack([order[:-step], order[step:]])
+        links.append(pairs[:, listed_products(vectors, vectors, *pairs).cpu() > _SAME])
+    return connected_sets(torch.cat(links, 1), len(vectors))
 
 
 def first_frames(media: np.ndarray, people: Tensor) -> Tensor:
