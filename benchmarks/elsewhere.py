@@ -17,9 +17,10 @@ import torch.nn.functional as F
 
 from benchmarks.bilinear_service import DATA, FMR, Rows, folds, judge, models, places, plain, print_tables
 from qfr_torch import Comparisons, InputError, Samples, Verifier, fit
+from qfr_torch.model.decisions import DecisionRule
 
 PACKS = ("cfp", "lfw_mixed", "lfw_clean", "muct_mixed", "frmdb")
-_FPIR = 0.05
+_FPIR = 0.01
 
 
 @cache
@@ -38,13 +39,10 @@ def cosines(samples: Samples) -> Comparisons:
     return Comparisons(units @ units.T, samples.names, samples.names)
 
 
-def impostor_scores(verifier: Verifier, samples: Samples, lone: bool = False) -> np.ndarray:
-    """Those of every pair. If ``lone``, a pair that ``verify`` leaves inconclusive scores −∞."""
+def impostor_scores(verifier: Verifier, samples: Samples) -> np.ndarray:
+    """Those of every pair."""
     boxed = verifier.method.black_boxes
     scores = verifier.rescore(cosines(samples), samples).scores[0] if boxed else verifier.score(samples, samples)
-    if lone:
-        doubted = torch.from_numpy(verifier.verify(samples, samples).outcomes == "inconclusive")
-        scores.masked_fill_(doubted[:, None] | doubted, -torch.inf)
     return scores.numpy()[np.triu(np.not_equal.outer(samples.subjects, samples.subjects))]
 
 
@@ -52,37 +50,60 @@ def reached(verifier: Verifier, samples: Samples, fmr: float = FMR) -> float:
     return float((impostor_scores(verifier, samples) >= verifier.threshold(fmr)).mean() / fmr)
 
 
+def decided(verifier: Verifier, tests: list[Samples], rule: DecisionRule) -> list[np.ndarray]:
+    """The shares of the genuine pairs, and of the impostor pairs, that ``rule`` matches and leaves inconclusive."""
+    counts, totals = np.zeros((2, 2)), np.zeros((2, 1))
+    for test in tests:
+        pairs = np.triu(np.ones((len(test),) * 2, dtype=bool), 1)
+        genuine = np.equal.outer(test.subjects, test.subjects)
+        # These sets have no unusable or defective photo, so a pair well under the threshold is no match.
+        first, second = np.nonzero(pairs & (verifier.score(test, test).numpy() >= rule.threshold - 1e-3))
+        outcomes = rule.verify(test[first], test[second]).outcomes
+        for row, kind in enumerate((genuine, ~genuine)):
+            counts[row] += [(outcomes[kind[first, second]] == each).sum() for each in ("match", "inconclusive")]
+            totals[row] += (pairs & kind).sum()
+    return list((counts / totals).T)
+
+
+def watched(verifier: Verifier, samples: Samples, lists: int = 10) -> list[float]:
+    """With one image each of 40 people enrolled: the share of their others that are named, and the FPIR ÷ its target."""
+    found, alarms, people = [], [], samples.numbered().numpy()
+    for seed in range(lists):
+        chosen = np.random.default_rng(seed).permutation(np.flatnonzero(np.bincount(people) > 1))[:40]
+        enrolled = np.isin(people, chosen) & (places(samples, seed) == 0)
+        named = verifier.identify(samples.replace(subjects=None), samples[enrolled], _FPIR).people
+        found.append((named == samples.subjects)[np.isin(people, chosen) & ~enrolled].mean())
+        alarms.append((named != "")[~np.isin(people, chosen)].mean())
+    return [np.mean(found), np.mean(alarms) / _FPIR]
+
+
 def move(source: str, target: str) -> list[float]:
     """One row of :func:`moves`."""
     verifier, tests, cohort = trained_on(source), folds(target)[1], pack(target).replace(subjects=None)
-    found = judge([verifier] * len(tests), tests)
-    lone = np.concatenate([impostor_scores(verifier, test, lone=True) for test in tests]) >= verifier.threshold(FMR)
-    row = [found.eer / plain(target, "raw").eer, found.accepted.mean() / FMR, lone.mean() / FMR]
-    row += [(found.impostor >= verifier.threshold(fmr, cohort=cohort)).mean() / fmr for fmr in (FMR, FMR / 10)]
-    gallery = tests[0][places(tests[0]) == 0][:100]
-    named = verifier.identify(folds(target)[0][0].replace(subjects=None), gallery, _FPIR, cohort).people != ""
-    return [*row, named.mean() / _FPIR]
+    row, best = [judge([verifier] * len(tests), tests).eer / plain(target, "raw").eer], 1 - plain(target, "raw").fnmr()
+    for given in (None, cohort):
+        genuine, impostor = decided(verifier, tests, verifier.decision_rule(cohort, cohort=given))[0]
+        row += [genuine / best, impostor / FMR]
+    return [*row, *watched(verifier, pack(target))]
 
 
 def moves() -> Rows:
     """Trained on one set, and run on another without adapting"""
-    yield ["trained on", "run on", "EER ÷ raw", "threshold alone", "lone pairs", "cohort", "for 0.01%", "FPIR for 5%"]
+    titles = ["lone pairs: genuine", "FMR", "with a cohort: genuine", "FMR", "40 enrolled: found", "FPIR"]
+    yield ["trained on", "run on", "EER ÷ raw", *titles]
     for source, target in permutations(PACKS, 2):
         yield [source, target, *move(source, target)]
 
 
 def at_home() -> Rows:
-    """Decisions on unseen people of the training kind"""
-    yield ["pack", "pairs inconclusive, in %", "genuine matches kept, in %"]
+    """Decisions on unseen people of the training kind, in per cent"""
+    yield ["pack", "genuine pairs matched", "inconclusive", "impostor pairs matched", "inconclusive"]
     for name in PACKS:
-        open_pairs, kept = [], []
-        for verifier, test in zip(models(name), folds(name)[1], strict=True):
-            sure = verifier.verify(test, test).outcomes != "inconclusive"
-            genuine = np.triu(np.equal.outer(test.subjects, test.subjects), 1)
-            accepted = genuine & (verifier.score(test, test).numpy() >= verifier.threshold(FMR))
-            open_pairs.append(1 - sure.mean() ** 2)
-            kept.append(np.outer(sure, sure)[accepted])
-        yield [name, 100 * np.mean(open_pairs), 100 * np.concatenate(kept).mean()]
+        each = [
+            decided(model, [test], model.decision_rule(test))
+            for model, test in zip(models(name), folds(name)[1], strict=True)
+        ]
+        yield [name, *(100 * np.mean(each, 0).T.ravel())]
 
 
 def with_constants(samples: Samples, seed: int) -> Samples:

@@ -54,7 +54,10 @@ def clustering() -> Rows:
     for name in ("cfp", "lfw_mixed", "muct_mixed", "frmdb"):
         tests = folds(name)[1]
         ours = np.mean(
-            [bcubed_error(test.subjects, cluster(model, test)) for model, test in zip(models(name), tests, strict=True)]
+            [
+                bcubed_error(test.subjects, cluster(model, test.replace(subjects=None)))
+                for model, test in zip(models(name), tests, strict=True)
+            ]
         )
         theirs = np.mean([best_cut_error(test) for test in tests])
         yield [name, ours, theirs, ours / theirs]

@@ -191,12 +191,12 @@ class Backend(nn.Module):
         return True
 
     def adapted(
-        self, embeddings: Tensor | None, features: Tensor, people: Tensor | None, parts: Tensor, ignored: list[int]
+        self, embeddings: Tensor | None, features: Tensor, people: Tensor, parts: Tensor, ignored: list[int]
     ) -> tuple[Backend, Sequence[Backend]]:
         """A copy for images like these N, and for each of their ``parts`` (N,) one that was adapted without it.
 
         Args:
-            people: (N,) a number for each person, if there are labels.
+            people: (N,) a number for each person. One number for all stands for a population of different people.
             ignored: The numbers of the features that mean something else on another camera.
         """
         raise NotImplementedError

@@ -6,14 +6,15 @@ from qfr_torch.base.errors import InputError
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import ClusterOptions
+from qfr_torch.data.samples import without_placeholders
 from qfr_torch.io.writing import box_columns
-from qfr_torch.people.clustering import cluster
+from qfr_torch.people.clustering import cluster, name_clusters
 from qfr_torch.training.population import FEWEST_IMAGES
 from qfr_torch.training.unlabelled import model_to_cluster_by
 
 
 def run(job: Job[ClusterOptions]) -> None:
-    """Writes each face's cluster, and maybe a page that shows them."""
+    """Writes each face's cluster and any name that it has, and maybe a page that shows them."""
     verifier, samples = inputs.optional_model(job)
     if job.options.page and "path" not in samples.extra:
         raise InputError(f"page=true shows photos, and {job.options.data.path} names none; leave it out")
@@ -23,9 +24,10 @@ def run(job: Job[ClusterOptions]) -> None:
         from qfr_torch.training.lightning import LightningEngine
 
         verifier = model_to_cluster_by(samples, LightningEngine(job.options.seed, job.device))
+    samples = without_placeholders(samples)
     numbers = cluster(verifier, samples)
     columns = {"name": samples.names, "cluster": np.where(numbers < 0, "", numbers.astype(str))}
-    job.write_table("clusters.csv", columns | box_columns(samples))
+    job.write_table("clusters.csv", columns | {"person": name_clusters(samples, numbers)} | box_columns(samples))
     inputs.failures(job, samples)
     if job.options.page:
         from qfr_torch.report.clusters import write_clusters

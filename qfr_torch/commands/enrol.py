@@ -16,6 +16,7 @@ from qfr_torch.io.folders import names_someone, person_in
 from qfr_torch.model.gallery import Gallery
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.people.enrolment import add_people
+from qfr_torch.people.labels import LabelFit
 from qfr_torch.report.tables import Table, as_text
 
 _MOST_LISTED = 1000
@@ -103,12 +104,11 @@ def _with_people(job: Job[EnrolOptions], verifier: Verifier, samples: Samples) -
 
 
 def _is_one_person(verifier: Verifier, samples: Samples) -> bool:
-    """Whether the photos are of the person whom their folder names: most pairs match, or a lone one has no name."""
+    """Whether the photos are of the person whom their folder names: most fit the others, or a lone one has no name."""
     few = samples[~samples.failed][:_COMPARED]
     if len(few) < 2:
         return all(not person_in(name) or (name.isdecimal() and len(name) < 3) for name in samples.names.tolist())
-    scores = verifier.score(few, few).cpu()[~np.eye(len(few), dtype=bool)]
-    return float(scores.median()) >= verifier.calibration.rough_threshold(0.01)
+    return bool(LabelFit.of_model(verifier, few.replace(subjects=["one"] * len(few))).strays.float().mean() < 0.5)
 
 
 def _report_refusals(job: Job[EnrolOptions], refused: dict[str, str], any_left: bool) -> None:

@@ -15,8 +15,8 @@ from qfr_torch.data.recipe import Photos
 from qfr_torch.data.samples import Samples
 from qfr_torch.io.packs import is_pack
 from qfr_torch.io.samples import read_samples
-from qfr_torch.model.decisions import NO_EMBEDDING
 from qfr_torch.model.gallery import Gallery
+from qfr_torch.model.image_issues import NO_EMBEDDING
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.people.labels import labels_say_nothing
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import Options
+from qfr_torch.metrics.rates import rounded_up
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.report.headline import headline
 from qfr_torch.report.tables import as_text, main_table, percent
@@ -23,5 +24,5 @@ def save_model(job: Job[Options], verifier: Verifier, more: Mapping[str, Any] | 
     if not verifier.calibration.supports(fmr):
         job.say(
             f"\nIt has no threshold for an FMR of {percent(fmr)}. Add people, or decide at "
-            f"fmr={verifier.calibration.lowest_fmr:g} or more."
+            f"fmr={rounded_up(verifier.calibration.lowest_rate):g} or more."
         )

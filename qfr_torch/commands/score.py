@@ -19,9 +19,7 @@ from qfr_torch.data.assembly import listed_ends, scores_of
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.templates import template_rows
-from qfr_torch.model.cohort import check_cohort, check_matrix
 from qfr_torch.model.gallery import Gallery, entries_of, share_of
-from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.selection import TopK
 
@@ -46,7 +44,7 @@ def run(job: Job[ScoreOptions]) -> None:
         _rescore(job, verifier, given, listed)
         return
     probes, gallery = _sides(job, verifier)
-    judge = Judge(job, verifier, probes, gallery, lambda: check_cohort(Scorer.of(verifier), (probes, gallery)))
+    judge = Judge(job, verifier, probes, gallery, (probes, gallery))
     if options.top_k is not None:
         _search(job, verifier, judge, options.top_k)
     elif listed is not None:
@@ -127,7 +125,7 @@ def _rescore(job: Job[ScoreOptions], verifier: Verifier, given: Comparisons, lis
     rescored = verifier.rescore(given if listed is None else scores_of(listed, given), samples)
     scores, sides = rescored.scores[0].numpy(), verifier.front_end.named_images(rescored, samples)
     _require_room(job, _BYTES_A_LINE * scores.size)
-    judge = Judge(job, verifier, *sides, lambda: check_matrix(Scorer.of(verifier), rescored, *sides))
+    judge = Judge(job, verifier, *sides, rescored)
     if scores.ndim == 2 and job.first:
         np.save(job.out.draft("scores.npy"), scores.astype(np.float32))
     job.say(f"Rescored {scores.size:,} pairs.")

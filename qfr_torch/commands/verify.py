@@ -6,13 +6,11 @@ import re
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.commands import inputs
-from qfr_torch.commands.deciding import about_threshold, cohort_of
+from qfr_torch.commands.deciding import about_threshold, named_cohort
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import VerifyOptions
 from qfr_torch.data.samples import Samples
-from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.gallery import entries_of
-from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.report.tables import Table, as_text, percent
 
@@ -21,20 +19,22 @@ def run(job: Job[VerifyOptions]) -> None:
     """Prints one decision, and what it rests on."""
     verifier = inputs.model(job)
     sides = {side: _one(job, verifier, side) for side in ("probe", "gallery")}
-    rule = DecisionRule(Scorer.of(verifier), job.options.fmr or verifier.method.fmr, cohort_of(job, verifier))
+    rule = verifier.decision_rule(sides["gallery"], fmr=job.options.fmr, cohort=named_cohort(job, verifier))
     decision = rule.verify(sides["probe"], sides["gallery"])
     numbers = {"score": float(decision.scores), "threshold": decision.threshold}
     if verifier.backend.judges_quality:
         numbers |= {f"{side}_quality": float(verifier.quality(each).nanmean()) for side, each in sides.items()}
     outcome, reason = str(decision.outcomes[0]), decision.reasons[0]
+    code, cohort_images = decision.codes[0], rule.thresholds.cohort_images
     if job.options.json:
         known = {name: None if math.isnan(value) else value for name, value in numbers.items()}
-        about = {"fmr": rule.fmr, "calibrated": verifier.calibrated, "cohort": rule.cohort and rule.cohort.images}
+        about = {"fmr": rule.fmr, "calibrated": verifier.calibrated, "cohort": cohort_images or None}
         job.say(
             json.dumps(
                 {
                     "outcome": outcome,
                     "reasons": re.split("; (?=the gallery image)", reason) if reason else [],
+                    "codes": [code] if code else [],
                     **known,
                     **about,
                 }
@@ -52,7 +52,7 @@ def run(job: Job[VerifyOptions]) -> None:
     job.say(as_text(Table(["decision", outcome.replace("_", " ")], rows)))
     if reason:
         job.say(f"{reason[0].upper()}{reason[1:]}.")
-    if rule.cohort is not None:
+    if cohort_images:
         job.say(about_threshold(rule))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any
@@ -22,6 +23,7 @@ NUMERIC = {
     "perturbed": ("N", "24", "d"),
 }
 TEXT = ("subjects", "names", "folds", "groups", "roles", "templates", "media", "failures", "retake")
+_PLACEHOLDERS = ("-1", "-1.0", "?", "unknown", "Unknown", "UNKNOWN", "unlabeled", "unlabelled")
 _FIRST_ACCENT = 0x300
 CHOICES = {"groups": ("world", "g1", "g2"), "roles": ("train", "enrol", "probe")}
 
@@ -195,6 +197,9 @@ class Samples:
         """
         if not tables:
             raise InputError("there are no samples to concatenate")
+        if any(table.retake is not None for table in tables):
+            # Dropping the column would let two photos match by a defect that they share.
+            tables = [each.replace(retake=[""] * len(each)) if each.retake is None else each for each in tables]
         shared = [name for name in tables[0]._columns if all(name in table._columns for table in tables)]
         embedders = list(dict.fromkeys(table.embedder for table in tables if table.embedder))
         if len(embedders) > 1 and ("embeddings" in shared or "appearance" in shared):
@@ -255,6 +260,14 @@ class Samples:
         for name, choices in CHOICES.items():
             if name in self._columns and (invalid := np.setdiff1d(self._columns[name], choices)).size:
                 raise unknown(f"value in {name}:", invalid[0], choices)
+
+
+def without_placeholders(samples: Samples) -> Samples:
+    """``samples`` with a blank for each subject that only says that there is none, such as ``-1`` or ``unknown``."""
+    if samples.subjects is None or not (nobody := np.isin(samples.subjects, _PLACEHOLDERS)).any():
+        return samples
+    warnings.warn(f"the subject {some(np.unique(samples.subjects[nobody]))} is taken for no label", stacklevel=1)
+    return samples.replace(subjects=np.where(nobody, "", samples.subjects))
 
 
 def _numbers(name: str, values: Any) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from qfr_torch.base.errors import InputError
+from qfr_torch.data.retake import pooled_defects
 from qfr_torch.data.samples import Samples
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.groups import group_shares, group_sums
@@ -23,14 +24,21 @@ def first_appearance(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def template_rows(samples: Samples) -> Samples:
-    """One row for each thing that is scored: each template's first image under the template's name, or each image."""
+    """One row for each thing that is scored: each template's first image under the template's name, or each image.
+
+    Its ``retake`` is that of all its photos together.
+    """
     if samples.templates is None:
         return samples
     firsts, index = first_appearance(samples.templates)
     if samples.subjects is not None and (mixed := samples.subjects != samples.subjects[firsts][index]).any():
         name = str(samples.templates[mixed.argmax()])
         raise InputError(f"template {name!r} holds several people; give each person's templates their own names")
-    return samples[firsts].replace(names=samples.templates[firsts], templates=None, media=None, retake=None)
+    retake = None
+    if samples.retake is not None:
+        usable = slice(None) if samples.failures is None else samples.failures == ""
+        retake = pooled_defects(samples.retake[usable], index[usable], len(firsts))
+    return samples[firsts].replace(names=samples.templates[firsts], templates=None, media=None, retake=retake)
 
 
 @dataclass(frozen=True)

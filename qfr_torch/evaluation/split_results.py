@@ -141,7 +141,7 @@ def _with_sample(verifier: Verifier, scorer: TrialScorer, trials: Trials, analys
     """The scores of all the trials, and all that is known of a sample of them."""
     classes, drawn = scorer.distributions(trials), trials.sample(*_SAMPLED, analyses.seed)
     scores = scorer.scores(drawn)
-    left_open = torch.from_numpy(scorer.inconclusive(drawn, trials)) | scores.isnan()
+    left_open = torch.from_numpy(scorer.inconclusive(drawn, scores, trials, analyses.fmr))
     inconclusive = [float(left_open[drawn.genuine == kind].double().mean().nan_to_num()) for kind in (True, False)]
     numbers = (~scores.isnan()).nonzero()[:, 0]
     drawn, scores = drawn[numbers], scores[numbers]

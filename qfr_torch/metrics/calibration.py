@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.metrics.distribution import Distribution, tail_ranks
-from qfr_torch.metrics.rates import eer_threshold, require_support, rounded_up
+from qfr_torch.metrics.rates import eer_threshold, require_support
 from qfr_torch.numerics.codes import Side
 from qfr_torch.numerics.state import Stored, unfitted
 
@@ -18,6 +18,8 @@ FEWEST_FALSE_MATCHES = 3
 """By the rule of three, fewer could not show that a rate has been met."""
 _TABLE_DETAIL = 100
 """The table of thresholds has one for every step of a hundredth in the rate."""
+_DECADE_RATE = 1e-3
+"""The tail's slope is read between this rate and ten times it. Further out, a few look-alikes would set it."""
 _MISLABELLED = 0.2
 """How many pairs of each class count as mislabelled, which keeps the map finite if the classes do not overlap."""
 
@@ -87,12 +89,6 @@ class Calibration(nn.Module):
         """How many impostor pairs the thresholds rest on."""
         return int(self.false_matches[-1]) if len(self.false_matches) else 0
 
-    @property
-    def equal_error_fmr(self) -> float:
-        """The false match rate at the threshold of equal errors, or else the lowest that is supported."""
-        stricter = self.threshold_bits.view(torch.float64) >= self.threshold(None)
-        return max(int((self.false_matches * stricter).max()), FEWEST_FALSE_MATCHES) / self.impostors
-
     def forward(self, scores: Tensor, out: Tensor | None = None) -> Tensor:
         """Calibrates ``scores``, into ``out`` if that is given."""
         if scores.is_cpu:
@@ -110,34 +106,53 @@ class Calibration(nn.Module):
         )
 
     @property
-    def lowest_fmr(self) -> float:
-        """A round false match rate that is supported, as low as can be."""
-        return rounded_up(FEWEST_FALSE_MATCHES / max(self.impostors, FEWEST_FALSE_MATCHES))
+    def lowest_rate(self) -> float:
+        """The lowest false match rate that is supported."""
+        return FEWEST_FALSE_MATCHES / max(self.impostors, FEWEST_FALSE_MATCHES)
+
+    @property
+    def decade(self) -> float:
+        """How far the threshold rises for a tenth of the false match rate, by which the tail is extrapolated."""
+        rate = min(max(_DECADE_RATE, 10 * self.lowest_rate), 0.05)
+        return self._from_table(rate) - self._from_table(10 * rate)
 
     def supports(self, fmr: float) -> bool:
         """Whether there were enough impostor pairs to set a threshold for ``fmr``."""
         return fmr * self.impostors >= FEWEST_FALSE_MATCHES * (1 - 1e-12)
 
-    def threshold(self, fmr: float | None) -> float:
-        """The threshold for a false match rate, or without one for equal error rates."""
+    def require_support(self, fmr: float | None) -> None:
+        """Refuses a rate that there were too few impostor pairs for, and a model that has no thresholds at all."""
         if not self.impostors:
             raise InputError("this model was not fitted, so it has no thresholds")
-        if fmr is None:
-            return float(self.eer_threshold_bits.view(torch.float64))
-        require_support(fmr, self.impostors, FEWEST_FALSE_MATCHES)
-        return self.rough_threshold(fmr)
+        if fmr is not None:
+            require_support(fmr, self.impostors, FEWEST_FALSE_MATCHES)
+
+    def threshold(self, fmr: float | None) -> float:
+        """The threshold for a false match rate, or without one for equal error rates."""
+        self.require_support(fmr)
+        return float(self.eer_threshold_bits.view(torch.float64)) if fmr is None else self._from_table(fmr)
 
     def rough_threshold(self, fmr: float) -> float:
-        """The threshold for ``fmr``, however few pairs support it; at most, it lies just above them all."""
+        """The threshold for ``fmr``, extrapolated if too few pairs support it. An unfitted model accepts nothing."""
+        if self.supports(fmr) or not self.impostors:
+            return self._from_table(fmr)
+        return self._from_table(self.lowest_rate * (1 + 1e-9)) + self.decade * math.log10(self.lowest_rate / fmr)
+
+    def mean_of_top(self, share: float) -> float:
+        """The mean of the highest ``share`` of the impostor scores."""
+        return float(np.mean([self._from_table(share * (step + 0.5) / 50) for step in range(50)]))
+
+    def _from_table(self, fmr: float) -> float:
+        if not self.impostors:
+            return math.inf
         place = int((self.false_matches.double() <= fmr * self.impostors).sum()) - 1
         return float(self.threshold_bits.view(torch.float64)[place])
 
-    def set_thresholds(self, threshold: Callable[[float], float], impostors: int) -> None:
-        """Takes the ``threshold`` of each false match rate from elsewhere, as if from so many impostor pairs."""
-        if len(self.eer_threshold_bits):
-            self.eer_threshold_bits = _bits([threshold(self.equal_error_fmr)])
+    def set_thresholds(self, threshold: Callable[[float], float], lowest_rate: float) -> None:
+        """Takes the ``threshold`` of each false match rate from elsewhere, down to ``lowest_rate``."""
+        impostors = max(self.impostors, round(FEWEST_FALSE_MATCHES / lowest_rate))
         self.false_matches = torch.from_numpy(tail_ranks(impostors, _TABLE_DETAIL))
-        rates = [max(count, FEWEST_FALSE_MATCHES) / impostors for count in self.false_matches.tolist()]
+        rates = [max(count, FEWEST_FALSE_MATCHES) / impostors * (1 + 1e-9) for count in self.false_matches.tolist()]
         self.threshold_bits = _bits([*map(threshold, rates)])
 
 

@@ -1,33 +1,32 @@
-"""From a score to a decision: match, no match, or inconclusive."""
+"""From a score to a decision: match, no match, or inconclusive. Every route to a decision ends here."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.base.processes import ALONE, Processes
-from qfr_torch.data.retake import Defect, having
+from qfr_torch.data.group_photos import outscored, photo_numbers
 from qfr_torch.data.samples import Samples
+from qfr_torch.data.templates import template_rows
 from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
 from qfr_torch.metrics.rates import require_rate, rounded_up
-from qfr_torch.model.cohort import CheckedCohort
+from qfr_torch.metrics.thresholds import Thresholds
 from qfr_torch.model.encoded import Encoded
-from qfr_torch.model.gallery import Gallery, entries_of, share_of
+from qfr_torch.model.gallery import Gallery, share_of
+from qfr_torch.model.image_issues import ImageIssues
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.search import best_matches
 from qfr_torch.model.tiling import row_by_row_tile
+from qfr_torch.model.watch_list import WatchList
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.precision import inference
 
-NO_EMBEDDING = "the embedding is NaN, infinite or all zero"
-_UNUSUAL = 3.0
-"""In the training images' deviations: from here on, one feature is named as the cause."""
-_POOLED = 1.5
-"""Thresholds are set on pairs of single images. Against templates they let about so many times the strangers in."""
 _PIECE = 2**15
 
 
@@ -38,14 +37,20 @@ class Decisions:
     Attributes:
         outcomes: (N,) ``match``, ``no_match`` or ``inconclusive``.
         scores: (N,) NaN where an image could not be used.
-        threshold: The score from which a pair is a match, unless one of its images is in doubt.
+        threshold: The score under which no pair is a match.
         reasons: (N,) in plain words: why a pair is inconclusive, and why either photo should be taken again.
+        codes: (N,) stable words for a program. For an inconclusive pair, the first that applies of ``unusable``,
+            ``several_faces``, ``shared_defect``, ``no_score``, ``unfamiliar`` and ``named_in_photo``; ``retake`` for one
+            that was decided though a photo is poor; or else empty.
+        thresholds: (N,) the score that each pair needed to match, which is higher for some images.
     """
 
     outcomes: np.ndarray
     scores: Tensor
     threshold: float
     reasons: np.ndarray
+    codes: np.ndarray
+    thresholds: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,152 +67,154 @@ class Identifications(Decisions):
 
 
 @dataclass(frozen=True)
-class Doubts:
-    """What is wrong with each of N images.
+class DecisionRule:
+    """Decides pairs at the false match rate ``fmr``. Get one from :meth:`Verifier.decision_rule`.
 
     Attributes:
-        words: (N,) as the end of a sentence; empty for most.
-        bars: (N,) mask of those that can be in no decision.
-        rare: (N,) a bit for each of its defects that the model has seldom seen. Two photos that share one look alike
-            to a network, whoever they show.
+        watch_list: In a search at a false positive identification rate, what the gallery shows.
     """
-
-    words: np.ndarray
-    bars: np.ndarray
-    rare: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray) -> Doubts:
-        return Doubts(self.words[rows], self.bars[rows], self.rare[rows])
-
-    def bar(self, others: Doubts) -> np.ndarray:
-        """The mask (N,) of these images that can be in no decision with those of ``others`` in the same rows."""
-        return self.bars | others.bars | (self.rare & others.rare > 0)
-
-
-@dataclass(frozen=True)
-class DecisionRule:
-    """Decides at the false match rate ``fmr``, by the model's own threshold or by that of a ``cohort``."""
 
     scorer: Scorer
     fmr: float
-    cohort: CheckedCohort | None = None
+    thresholds: Thresholds
+    watch_list: WatchList | None = None
 
     @staticmethod
-    def for_search(scorer: Scorer, fpir: float, entries: int, cohort: CheckedCohort | None = None) -> DecisionRule:
-        """The rule that raises a false alarm in the share ``fpir`` of strangers' searches among so many ``entries``."""
+    def for_pairs(scorer: Scorer, fmr: float, thresholds: Thresholds) -> DecisionRule:
+        """The rule for ``fmr``. A rate that neither training nor a cohort supports is refused."""
+        require_rate(fmr)
+        if fmr < thresholds.lowest_rate:
+            scorer.calibration.require_support(fmr)
+        return DecisionRule(scorer, fmr, thresholds)
+
+    @staticmethod
+    def for_search(
+        scorer: Scorer, fpir: float, entries: int, watch_list: WatchList, thresholds: Thresholds
+    ) -> DecisionRule:
+        """The rule that gives the share ``fpir`` of strangers a name, among so many ``entries`` of a watch list."""
         require_rate(fpir, "fpir")
         if entries < 1:
             raise InputError(f"gallery_size must be 1 or more, not {entries}")
-        rule = DecisionRule(scorer, -math.expm1(math.log1p(-fpir) / entries), cohort)
-        lowest = FEWEST_FALSE_MATCHES / max(scorer.calibration.impostors, FEWEST_FALSE_MATCHES + 1)
-        if rule.fmr < (lowest := lowest if cohort is None else min(lowest, cohort.thresholds.lowest_rate)):
-            least = rounded_up(-math.expm1(math.log1p(-lowest) * entries))
+        fmr, per_person = (-math.expm1(math.log1p(-fpir) / count) for count in (entries, watch_list.people))
+        if per_person < (lowest := thresholds.lowest_rate):
+            least = rounded_up(-math.expm1(math.log1p(-lowest) * watch_list.people)) if lowest < 1 else 1
             remedy = f"choose fpir={least:g} or more, or train" if least < 1 else "train"
             raise InputError(
-                f"an FPIR of {fpir:g} among {entries:,} entries needs {math.ceil(FEWEST_FALSE_MATCHES / rule.fmr):,} "
-                f"impostor pairs, and training had {scorer.calibration.impostors:,}; {remedy} on more people"
+                f"an FPIR of {fpir:g} among {watch_list.people:,} people needs "
+                f"{math.ceil(FEWEST_FALSE_MATCHES / per_person):,} impostor pairs, and training had "
+                f"{scorer.calibration.impostors:,}; {remedy} on more people"
             )
-        return rule
-
-    @staticmethod
-    def for_gallery(scorer: Scorer, fpir: float, gallery: Gallery, cohort: CheckedCohort | None) -> DecisionRule:
-        """:meth:`for_search`, and stricter where the entries are known to be pooled, as far as training supports."""
-        rule = DecisionRule.for_search(scorer, fpir, len(gallery), cohort)
-        if gallery.images is None or len(gallery.images) <= len(gallery):
-            return rule
-        lowest = FEWEST_FALSE_MATCHES / scorer.calibration.impostors
-        return replace(rule, fmr=min(rule.fmr, max(rule.fmr / _POOLED, lowest)))
+        return DecisionRule(scorer, fmr, watch_list.raised(thresholds), watch_list)
 
     @property
     def threshold(self) -> float:
-        """The score to accept at. A rate that neither training nor the cohort supports is refused."""
-        require_rate(self.fmr)
-        return (self.scorer.calibration if self.cohort is None else self.cohort.thresholds).threshold(self.fmr)
-
-    def doubts(self, side: Samples | Gallery, encoded: Encoded) -> Doubts:
-        """What is wrong with each entry of ``side``. One that is unusable or unfamiliar is barred, as are several
-        faces."""
-        words, bars = np.full(len(encoded), "", dtype=object), encoded.failed.cpu().numpy().copy()
-        rows = ((encoded.trust < 1) & ~encoded.failed).cpu().nonzero()[:, 0]
-        if len(rows) and encoded.description is not None and self.cohort is not None:
-            rows = rows[~self.cohort.holds(encoded.description[rows])]
-        given = side.failures if isinstance(side, Samples) and side.templates is None else None
-        for row in np.flatnonzero(bars):
-            words[row] = f"cannot be used: {(given is not None and given[row]) or NO_EMBEDDING}"
-        if len(rows):
-            words[rows.numpy()] = [f"is unlike the training images{cause}" for cause in self._causes(encoded[rows])]
-            bars[rows.numpy()] = True
-        rare = np.zeros(len(words), dtype=np.uint8)
-        if (retake := entries_of(side).retake) is not None and (poor := retake != "").any():
-            words[poor] = np.char.add("should be taken again: ", retake[poor])
-            bars |= having(retake, Defect.SEVERAL_FACES)
-            new_kind = self.cohort is not None and self.cohort.description is not None
-            for bit, defect in enumerate(Defect):
-                if defect not in self.scorer.front_end.signature.defects and not new_kind:
-                    rare[having(retake, defect)] |= 1 << bit
-        return Doubts(words, bars, rare)
+        """The score under which no pair is a match."""
+        return self.thresholds.at(self.fmr)
 
     @inference
     def verify(self, probes: Samples, gallery: Samples | Gallery, given: Tensor | None = None) -> Decisions:
         """The decision on each probe and the entry in its row, from any black boxes' ``given`` scores (K, N)."""
-        scorer = self.scorer
+        scorer, front_end = self.scorer, self.scorer.front_end
         encoded, enrolled = scorer.encode(probes, "probe", warn=False), scorer.enrol(gallery, warn=False)
         scores = scorer.compare(row_by_row_tile(scorer, encoded, enrolled), given)
-        return self.decide(scores, self.doubts(probes, encoded), self.doubts(gallery, enrolled.encoded))
+        issues = ImageIssues.of(front_end, probes, encoded), ImageIssues.of(front_end, gallery, enrolled.encoded)
+        return self.decide(scores, *issues, np.zeros(len(encoded)))
 
     @inference
-    def identify(self, probes: Samples, gallery: Gallery) -> Identifications:
+    def identify(self, probes: Samples, gallery: Samples | Gallery) -> Identifications:
         """The decision on each probe and its best entry."""
-        encoded = self.scorer.encode(probes, "probe", warn=False)
+        gallery = self.scorer.enrol(gallery, warn=False)
+        encoded, front_end = self.scorer.encode(probes, "probe", warn=False), self.scorer.front_end
         scores, places = (best[:, 0] for best in best_matches(self.scorer, encoded, gallery, 1))
         best = gallery[places.clamp_min(0).cpu().numpy()]
-        found = self.decide_search(scores, self.doubts(probes, encoded), self.doubts(best, best.encoded))
+        issues = ImageIssues.of(front_end, probes, encoded), ImageIssues.of(front_end, best, best.encoded)
+        excess = _excess(self.scorer, self.watch_list, encoded)
+        found = self.decide_hits(scores, *issues, excess, probes, np.arange(len(best)), best.people)
         people = np.where(found.outcomes == "match", best.people, "")
-        return Identifications(found.outcomes, scores, found.threshold, found.reasons, people, places)
+        return Identifications(**vars(found), people=people, places=places)
 
-    def decide(self, scores: Tensor, probes: Doubts, gallery: Doubts) -> Decisions:
-        """The decisions on pairs with these ``scores`` (N,), given the doubts of each side."""
-        values, threshold = scores.double().cpu().numpy(), self.threshold
-        reasons = np.full(len(values), "", dtype=object)
-        reasons[np.isnan(values)] = "the pair has no score"
-        for row in np.flatnonzero((probes.words != "") | (gallery.words != "")):
-            sides = ("the probe", probes.words[row]), ("the gallery image", gallery.words[row])
-            reasons[row] = "; ".join(f"{name} {doubt}" for name, doubt in sides if doubt)
-        barred = probes.bar(gallery) | np.isnan(values)
-        outcomes = np.where(barred, "inconclusive", np.where(values >= threshold, "match", "no_match"))
-        return Decisions(outcomes, scores, threshold, reasons)
+    def decide(self, scores: Tensor, probes: ImageIssues, gallery: ImageIssues, excess: np.ndarray) -> Decisions:
+        """The decisions on N pairs with these ``scores``, and these issues on each side.
 
-    def decide_search(self, scores: Tensor, probes: Doubts, gallery: Doubts) -> Decisions:
-        """:meth:`decide` for a search, in which a poor entry below the threshold is simply no match."""
-        passes = scores.double().cpu().numpy() >= self.threshold
-        return self.decide(
-            scores, probes, Doubts(np.where(passes, gallery.words, ""), gallery.bars & passes, gallery.rare * passes)
-        )
+        A pair with an unfamiliar image needs a higher score to match, and is inconclusive between the two thresholds.
 
-    def _causes(self, unfamiliar: Encoded) -> list[str]:
-        names = self.scorer.front_end.feature_names()
-        if unfamiliar.description is None or not names:
-            return [""] * len(unfamiliar)
-        features = unfamiliar.description[:, : len(names)].cpu()
-        columns = features.abs().argmax(1)
-        worst = features.gather(1, columns[:, None])[:, 0]
-        return [
-            f": its {names[column]} is unusually {'high' if value > 0 else 'low'}" if abs(value) > _UNUSUAL else ""
-            for column, value in zip(columns.tolist(), worst.tolist(), strict=True)
-        ]
+        Args:
+            excess: (N,) how far above training's threshold each pair's probe needs to score.
+        """
+        values, calibration = scores.double().cpu().numpy(), self.thresholds.trained
+        trained, threshold = calibration.rough_threshold(self.fmr), self.threshold
+        lowest = needed = np.maximum(threshold, trained + excess)
+        if (margin := np.maximum(probes.margin, gallery.margin)).any():
+            needed = np.fmax(lowest, trained + margin * calibration.decade)
+        doubtful = (lowest <= values) & (values < needed)
+        causes = {
+            "unusable": probes.unusable | gallery.unusable,
+            "several_faces": probes.several_faces | gallery.several_faces,
+            "shared_defect": probes.rare_defects & gallery.rare_defects > 0,
+            "no_score": np.isnan(values),
+            "unfamiliar": doubtful,
+            "retake": (probes.advice != "") | (gallery.advice != ""),
+        }
+        codes = np.select(list(causes.values()), list(causes), "").astype(object)
+        outcomes = np.where(values >= needed, "match", "no_match").astype("U12")
+        outcomes[(codes != "") & (codes != "retake")] = "inconclusive"
+        reasons = np.where(codes == "no_score", "the pair has no score", "").astype(object)
+        for row in np.flatnonzero((codes != "") & (codes != "no_score")):
+            sides = ("the probe", probes), ("the gallery image", gallery)
+            said = ((name, side.advice[row] or (doubtful[row] and side.difference[row])) for name, side in sides)
+            reasons[row] = "; ".join(f"{name} {words}" for name, words in said if words)
+        return Decisions(outcomes, scores, threshold, reasons, codes, needed)
+
+    def decide_hits(
+        self,
+        scores: Tensor,
+        probes: ImageIssues,
+        gallery: ImageIssues,
+        excess: np.ndarray,
+        searched: Samples,
+        rows: np.ndarray,
+        people: np.ndarray,
+    ) -> Decisions:
+        """:meth:`decide` for N hits of a search, which gives each name to only one face of a photo.
+
+        Args:
+            searched: All the probes.
+            rows, people: (N,) each hit's place among those, and the person whom it found.
+        """
+        found = self.decide(scores, probes, gallery, excess)
+        # A stranger's nearest entry, and the stand-in for an unusable probe's, are nobody's to take again.
+        for row in np.flatnonzero(((found.outcomes == "no_match") | probes.unusable) & (gallery.advice != "")):
+            found.reasons[row] = probes.advice[row] and f"the probe {probes.advice[row]}"
+            found.codes[row] = found.codes[row] if found.reasons[row] else ""
+        if "photo" in searched.extra and len(named := np.flatnonzero(found.outcomes == "match")):
+            photos = photo_numbers(template_rows(searched))
+            second = named[outscored(photos, rows[named], people[named], scores.cpu().numpy()[named])]
+            found.outcomes[second], found.codes[second] = "inconclusive", "named_in_photo"
+            found.reasons[second] = [f"another face in this photo is more like {name}" for name in people[second]]
+        return found
 
 
 @inference
-def assess(scorer: Scorer, side: Samples | Gallery, processes: Processes = ALONE) -> Encoded:
-    """The failures, trust and descriptions of ``side`` on the CPU, without the codes, which may be larger than
-    memory."""
+def inspect(
+    scorer: Scorer, side: Samples | Gallery, watch_list: WatchList | None, processes: Processes = ALONE
+) -> tuple[ImageIssues, np.ndarray]:
+    """What a decision needs of each entry of ``side``: its issues, and its excess as a probe of any ``watch_list``."""
     if isinstance(side, Gallery):
-        return _without_codes(side.encoded)
-    own, _ = share_of(side, processes)
-    parts = [own] if own.templates is not None and len(own) else [own[rows] for rows in spans(len(own), _PIECE)]
-    found = [_without_codes(scorer.encode(part, "probe", warn=False)) for part in parts]
-    return Encoded.join([each for share in processes.gather(found) for each in share])
+        return ImageIssues.of(scorer.front_end, side, side.encoded), np.zeros(len(side))
+    own = [
+        (ImageIssues.of(scorer.front_end, piece, encoded), _excess(scorer, watch_list, encoded))
+        for piece, encoded in encoded_pieces(scorer, share_of(side, processes)[0])
+    ]
+    issues, excess = zip(*(each for share in processes.gather(own) for each in share), strict=True)
+    return ImageIssues.join(issues), np.concatenate(excess)
 
 
-def _without_codes(encoded: Encoded) -> Encoded:
-    return Encoded({}, encoded.failed, encoded.trust, encoded.description).map(Tensor.cpu)
+def _excess(scorer: Scorer, watch_list: WatchList | None, probes: Encoded) -> np.ndarray:
+    return np.zeros(len(probes)) if watch_list is None else watch_list.excess(scorer, probes)
+
+
+def encoded_pieces(scorer: Scorer, samples: Samples) -> Iterator[tuple[Samples, Encoded]]:
+    """``samples`` as probes, a piece at a time, since all their codes may be larger than memory."""
+    whole = samples.templates is not None and len(samples)
+    for piece in [samples] if whole else (samples[rows] for rows in spans(len(samples), _PIECE)):
+        yield piece, scorer.encode(piece, "probe", warn=False)

@@ -54,7 +54,7 @@ class FrontEnd(nn.Module):
     def __init__(self, method: Method, signature: Signature) -> None:
         super().__init__()
         self.signature, self.black_boxes = signature, method.black_boxes
-        self.projection, self.features = method.build_projection(), method.build_features()
+        self.projection, self.features = method.build_projection(), method.build_features(signature.measures)
         self.matcher_modules = nn.ModuleList(method.build_matchers())
         self.client_thresholds = ClientThresholds() if method.client_thresholds else None
 

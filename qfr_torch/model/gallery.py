@@ -28,10 +28,10 @@ class Gallery:
     Attributes:
         names, subjects: (G,) text for each entry.
         model: The identity of the model that encoded it, which no other model accepts.
-        retake: (G,) as in the samples, if they were single photos.
+        retake: (G,) as in the samples. A template has the defects that it takes from its photos.
         images: The samples that its templates were pooled from, if it keeps them so that a template can grow.
         prepared: The entries as they were last made ready to compare, for each device and type.
-        rounded: Likewise, their vectors in half precision.
+        rounded, watch_lists: Likewise, their vectors in half precision, and what they show of strangers' scores.
     """
 
     encoded: Encoded
@@ -42,12 +42,13 @@ class Gallery:
     images: Samples | None = None
     prepared: dict[object, PreparedGallery] = field(default_factory=dict, repr=False)
     rounded: dict[object, list[torch.Tensor]] = field(default_factory=dict, repr=False)
+    watch_lists: dict[object, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def __getstate__(self) -> dict[str, object]:
-        return self.__dict__ | {"prepared": {}, "rounded": {}}
+        return self.__dict__ | {"prepared": {}, "rounded": {}, "watch_lists": {}}
 
     def __repr__(self) -> str:
         return f"Gallery({len(self):,} entries)"
@@ -78,7 +79,7 @@ class Gallery:
     @property
     def people(self) -> np.ndarray:
         """Who each entry is: its subject, or else its name."""
-        return self.names if self.subjects is None else np.where(self.subjects == "", self.names, self.subjects)
+        return people_of(self)
 
     def require_model(self, identity: str) -> None:
         """Refuses to be used by any model but the one with this ``identity``, or with no entry."""
@@ -143,6 +144,12 @@ AnySide = TypeVar("AnySide", Samples, Gallery, Samples | Gallery)
 def entries_of(side: Samples | Gallery) -> Samples | Gallery:
     """One row, with its name and any subject, for each thing that is scored: each template, or else each image."""
     return template_rows(side) if isinstance(side, Samples) else side
+
+
+def people_of(side: Samples | Gallery) -> np.ndarray:
+    """Who each entry of ``side`` is: its subject, or else its name."""
+    rows = entries_of(side)
+    return rows.names if rows.subjects is None else np.where(rows.subjects == "", rows.names, rows.subjects)
 
 
 def entries_at(side: AnySide, places: np.ndarray) -> AnySide:

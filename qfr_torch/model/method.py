@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,10 +68,10 @@ class Method:
         stage = self.projection
         return None if stage is None else look_up(PROJECTIONS, "projection", stage.name)(**stage.options)
 
-    def build_features(self) -> QualityFeatures:
-        """New, unfitted quality features."""
+    def build_features(self, measures: Sequence[str]) -> QualityFeatures:
+        """New, unfitted quality features, for samples whose own features have the names ``measures``."""
         sources = [(each.name, look_up(SOURCES, "quality source", each.name)(**each.options)) for each in self.sources]
-        return QualityFeatures(sources, self.squares)
+        return QualityFeatures(sources, self.squares, measures)
 
     def build_matchers(self) -> list[Matcher]:
         """New, unfitted matchers."""

@@ -98,6 +98,14 @@ def score_blocks(scorer: Scorer, probes: Samples, gallery: Samples | Gallery) ->
         yield rows, columns, block
 
 
+def score_matrix(scorer: Scorer, probes: Encoded, gallery: Gallery) -> Tensor:
+    """The scores (P, G) of a small job, each as that of a lone pair."""
+    scores = scorer.like.new_empty(len(probes), len(gallery))
+    for tile in crossed_tiles(scorer, probes, gallery, clients=False):
+        scores[tile.rows, tile.columns] = scorer.compare(tile)
+    return scores
+
+
 def score_list(scorer: Scorer, tiles: Iterable[Tile], given: Tensor | None = None) -> Tensor:
     """The scores (T,) of :func:`listed_tiles`, from any black boxes' ``given`` (K, T)."""
     scores = None

@@ -12,9 +12,10 @@ from qfr_torch.data.pairs import PairList
 from qfr_torch.data.trials import Trials
 from qfr_torch.metrics.distribution import Classes, Distribution
 from qfr_torch.metrics.histogram import Histogram
-from qfr_torch.metrics.summary import DEFAULT_FMR
+from qfr_torch.metrics.thresholds import Thresholds
 from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.encoded import Tile
+from qfr_torch.model.image_issues import ImageIssues
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import crossed_tiles, listed_tiles, score_list
 from qfr_torch.numerics.blocks import spans
@@ -70,17 +71,17 @@ class TrialScorer:
             scores[tile.rows] = torch.stack(front_end.match(tile), 1)
         return pairs.scored(scores)
 
-    def inconclusive(self, pairs: PairList, trials: Trials) -> np.ndarray:
-        """The mask (T,) of ``pairs`` that ``verify`` would leave open alone, of the ``trials`` it was made for."""
-        rule = DecisionRule(self.scorer, DEFAULT_FMR)
+    def inconclusive(self, pairs: PairList, scores: Tensor, trials: Trials, fmr: float) -> np.ndarray:
+        """The mask (T,) of ``pairs`` that ``verify`` would leave open at ``fmr``, of the ``trials`` it was made for."""
         probes, gallery = (
-            rule.doubts(trials.rows[trials.mask(rows)], encoded)[places[ends].numpy()]
+            ImageIssues.of(self.scorer.front_end, trials.rows[trials.mask(rows)], encoded)[places[ends].numpy()]
             for rows, encoded, places, ends in (
                 (trials.probes, self._probes, self._probe_place, pairs.probes),
                 (trials.gallery, self._gallery.encoded, self._gallery_place, pairs.gallery),
             )
         )
-        return probes.bar(gallery)
+        rule = DecisionRule(self.scorer, fmr, Thresholds(self.scorer.calibration))
+        return rule.decide(scores, probes, gallery, np.zeros(len(pairs))).outcomes == "inconclusive"
 
     @torch.no_grad()
     def blocks(self, trials: Trials) -> Iterator[Block]:

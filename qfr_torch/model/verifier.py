@@ -21,9 +21,10 @@ from qfr_torch.data.columns import Columns
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.metrics.calibration import Calibration
+from qfr_torch.metrics.thresholds import FEWEST_PEOPLE, Thresholds
 from qfr_torch.model import storage
-from qfr_torch.model.cohort import NO_COHORT, CheckedCohort, Cohort, check_cohort
-from qfr_torch.model.decisions import DecisionRule, Decisions, Identifications, assess
+from qfr_torch.model.cohort import Cohort, cohort_thresholds, matrix_thresholds
+from qfr_torch.model.decisions import DecisionRule, Decisions, Identifications, encoded_pieces
 from qfr_torch.model.export import padded_vectors, require_inner_product
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.gallery import Gallery, entries_of
@@ -32,6 +33,7 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.search import best_candidates, best_matches, rounded_gallery, screening_for
 from qfr_torch.model.signature import Signature
 from qfr_torch.model.tiling import crossed_tiles, listed_tiles, row_by_row_tile, score_blocks, score_list
+from qfr_torch.model.watch_list import WatchList
 from qfr_torch.numerics.blocks import allocate, to_host
 from qfr_torch.numerics.codes import Side
 from qfr_torch.numerics.kernel import Compiled
@@ -188,16 +190,17 @@ class Verifier(nn.Module):
     ) -> Decisions:
         """Whether each probe shows the same person as the gallery entry in its row.
 
-        A pair is inconclusive if one of its images is unusable, or unlike both the training images and the cohort's.
+        A pair is inconclusive if an image is unusable or has several faces, if both share a rare defect, or if an image
+        is unfamiliar and the score is not high enough to make up for that.
 
         Args:
             fmr: The false match rate to decide at; by default the one that the model was trained for.
-            cohort: Unlabelled images from where it runs, to set the threshold by. Without one, each pair is decided
+            cohort: Unlabelled images from where it runs, which may raise the threshold. Each pair is decided
                 alone, whatever else is in the batch.
             scores: (N,) a black box's scores of the pairs, as ``Comparisons`` holds them: higher means match.
         """
         require_kind("the probe side", probes, Samples)
-        rule = DecisionRule(self._scorer(gallery), self.method.fmr if fmr is None else fmr, self._checked(cohort))
+        rule = self.decision_rule(gallery, fmr=fmr, cohort=cohort)
         return rule.verify(probes, gallery, None if scores is None else self._given(scores, len(entries_of(probes))))
 
     @inference
@@ -206,13 +209,39 @@ class Verifier(nn.Module):
     ) -> Identifications:
         """Who each probe is among the gallery's people, such that the share ``fpir`` of strangers get a name.
 
-        The threshold is set from the ``cohort``, or else from the job itself if it has enough different people.
+        A probe's outcome depends on that probe, the gallery and any ``cohort``, and not on the other probes, except that
+        a name goes to only one face of a photo.
+        """
+        require_kind("the probe side", probes, Samples)
+        return self.decision_rule(gallery, fpir=fpir, cohort=cohort).identify(probes, gallery)
+
+    @inference
+    def decision_rule(
+        self,
+        gallery: Samples | Gallery,
+        *,
+        fmr: float | None = None,
+        fpir: float | None = None,
+        cohort: Cohort | None = None,
+        job: Cohort | Comparisons | None = None,
+    ) -> DecisionRule:
+        """The rule by which :meth:`verify` decides at ``fmr``, or :meth:`identify` at ``fpir``, against ``gallery``.
+
+        Args:
+            job: The images whose pairs are to be decided, or their scores from :meth:`rescore`. At a false match rate,
+                they serve as the cohort if none is named and they show enough people.
         """
         scorer = self._scorer(gallery)
-        require_kind("the probe side", probes, Samples)
-        enrolled = scorer.enrol(gallery, warn=False)
-        checked = check_cohort(scorer, (probes, enrolled)) if cohort is None else self._checked(cohort)
-        return DecisionRule.for_gallery(scorer, fpir, enrolled, checked).identify(probes, enrolled)
+        if fpir is not None:
+            entries, watch_list = len(entries_of(gallery)), WatchList.of(scorer, gallery)
+            return DecisionRule.for_search(scorer, fpir, entries, watch_list, self._thresholds(cohort))
+        if cohort is not None or job is None:
+            thresholds = self._thresholds(cohort)
+        else:
+            thresholds = (
+                matrix_thresholds(scorer, job) if isinstance(job, Comparisons) else cohort_thresholds(scorer, job)
+            )
+        return DecisionRule.for_pairs(scorer, self.method.fmr if fmr is None else fmr, thresholds)
 
     @inference
     def threshold(
@@ -225,19 +254,20 @@ class Verifier(nn.Module):
     ) -> float:
         """The score to accept at, for a false match rate, or for a false positive identification rate in a gallery.
 
-        With neither, it is the threshold of equal error rates. With a ``cohort`` it is set from that one's pairs. A
+        With neither, it is the threshold of equal error rates. A ``cohort`` may raise it. A
         rate that too few pairs support is refused.
         """
         if fpir is not None:
             if fmr is not None:
                 raise InputError("give fpir with gallery_size, and without fmr")
-            return DecisionRule.for_search(self._scorer(), fpir, gallery_size, self._checked(cohort)).threshold
+            watch_list, thresholds = WatchList(gallery_size), self._thresholds(cohort)
+            return DecisionRule.for_search(self._scorer(), fpir, gallery_size, watch_list, thresholds).threshold
         if fmr is None and not self.method.labelled:
             raise InputError("without labels, no threshold of equal errors is known; name a rate, such as fmr=1e-3")
-        if fmr is None and cohort is None:
-            return self.calibration.threshold(None)
-        rate = self.calibration.equal_error_fmr if fmr is None else fmr
-        return DecisionRule(self._scorer(), rate, self._checked(cohort)).threshold
+        thresholds = self._thresholds(cohort)
+        if fmr is None:
+            return thresholds.raised(self.calibration.threshold(None))
+        return DecisionRule.for_pairs(self._scorer(), fmr, thresholds).threshold
 
     # Each image, and each pair's qualities
 
@@ -265,8 +295,8 @@ class Verifier(nn.Module):
         require_kind("samples", samples, Samples)
         if not len(samples):
             return self.front_end.like.new_empty(0)
-        found = assess(self._scorer(), samples.replace(templates=None))
-        return found.trust.masked_fill(found.failed, torch.nan).to(self.front_end.like.device)
+        pieces = encoded_pieces(self._scorer(), samples.replace(templates=None))
+        return torch.cat([encoded.trust.masked_fill(encoded.failed, torch.nan) for _, encoded in pieces])
 
     @inference
     def infer(self, probes: Samples, gallery: Samples, scores: Any = None) -> Inference:
@@ -315,15 +345,19 @@ class Verifier(nn.Module):
         served = gallery is not None and not self.front_end.like.is_cpu and next(_CALLS_ON_A_GPU) >= _EAGER_CALLS
         return replace(Scorer.of(self), encoder=_FUSED_ENCODER if served else None)
 
-    def _checked(self, cohort: Cohort | None) -> CheckedCohort | None:
-        """What a cohort that the user named shows, with a warning if it can show nothing."""
+    def _thresholds(self, cohort: Cohort | None) -> Thresholds:
+        """Training's thresholds, raised by any cohort that the user named. One that can show nothing is warned of."""
         if cohort is None:
-            return None
+            return Thresholds(self.calibration)
         for side in cohort if isinstance(cohort, tuple | list) else [cohort]:
             self._scorer(side)
-        if (checked := check_cohort(self._scorer(), cohort)) is None:
-            warnings.warn(NO_COHORT, stacklevel=1)
-        return checked
+        if not (thresholds := cohort_thresholds(self._scorer(), cohort)).cohort_images:
+            warnings.warn(
+                f"the cohort is too small, or mostly a few people, so it changes no threshold; it takes {FEWEST_PEOPLE} "
+                "people who can be told apart",
+                stacklevel=1,
+            )
+        return thresholds
 
     def _given(self, scores: Any, count: int) -> Tensor | None:
         """A black box's ``scores`` of ``count`` pairs as (K, N)."""

@@ -33,6 +33,12 @@ def group_shares(weights: Tensor, groups: Tensor, count: int) -> Tensor:
     return weights / group_sums(weights, groups, count).clamp_min(1e-12)[groups]
 
 
+def places_in_groups(groups: Tensor) -> Tensor:
+    """How many earlier rows (N,) have the same number in ``groups`` (N,)."""
+    ordered, order = groups.sort(stable=True)
+    return (torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered))[order.argsort()]
+
+
 def connected_sets(ends: Tensor, count: int) -> Tensor:
     """For each of ``count`` items, the lowest that the links ``ends`` (2, T) connect it with."""
     sets = torch.arange(count)

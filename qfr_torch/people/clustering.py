@@ -1,131 +1,160 @@
-"""Grouping images by person, with no threshold to choose."""
+"""Grouping images by person, with no threshold to choose.
 
-import math
+The constants were chosen on the jobs of ``benchmarks/lopsided.py`` and the clustering table of ``benchmarks/people.py``.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from qfr_torch.base.errors import require_kind
-from qfr_torch.data.samples import Samples
-from qfr_torch.data.templates import first_appearance
-from qfr_torch.data.trials import permutation
-from qfr_torch.model.cohort import check_cohort
-from qfr_torch.model.decisions import DecisionRule
+from qfr_torch.data.group_photos import outscored, photo_numbers
+from qfr_torch.data.samples import Samples, without_placeholders
+from qfr_torch.metrics.thresholds import Thresholds
+from qfr_torch.model.cohort import cohort_thresholds
 from qfr_torch.model.export import require_inner_product
+from qfr_torch.model.image_issues import UNFAMILIAR_MARGIN, ImageIssues
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.numerics.blocks import spans
+from qfr_torch.numerics.groups import group_means
+from qfr_torch.numerics.linkage import average_linkage
 from qfr_torch.numerics.precision import inference
 from qfr_torch.numerics.product import product
-from qfr_torch.people.linking import Constraints, Level, Linkage
+from qfr_torch.people.copies import NEAR_COPY, find_copies
+from qfr_torch.people.vectors import centred_units
 
-_FALSE_LINKS = 0.1
-"""How many false links a lone image may expect. BCubed's F is flat around it on the research data."""
-_GROWTH, _HIGHEST_RATE = 1.5, 0.02
-_HUB_SHARE, _REFERENCES = 0.02, 2048
-_MATES, _BELOW = 20, 1.3
-_ANCHORS = 1e-1, 1e-3
-"""The two false match rates whose thresholds set the scale. Between and beyond them it is linear in the logarithm."""
+_SURE_RATE, _FALSE_LINKS = 1e-4, 0.003
+"""Clusters always merge at this false match rate, or at a lower one that gives each so small a chance of a false link."""
+_STEP, _LAXEST_RATE = 10**0.5, 0.011
+_BY_CHANCE = 0.75
+"""The share of the false matches between clusters that become mergers, since a mean score varies less than one pair's."""
 
 
 def cluster(verifier: Verifier, samples: Samples) -> np.ndarray:
     """A number (N,) for the person in each image, from 0 for the one with most images; −1 where there is no telling.
 
-    That is an image that cannot be used, or a poor one that resembles only other poor ones. No label is read. Two faces
-    in one photo are two people.
+    That is an image that cannot be used, or a poor one that resembles no good one. Images with the same subject stay
+    together, two subjects stay apart, and the other images may join them. Two faces in one photo are two people.
     """
     require_kind("the model", verifier, Verifier)
     require_kind("samples", samples, Samples)
-    return find_people(Scorer.of(verifier), samples.replace(subjects=None, templates=None))
+    samples = without_placeholders(samples.replace(templates=None))
+    if samples.subjects is not None and "path" in samples.extra:
+        # A folder's name may be an event's. It can name a cluster afterwards, but must not force one.
+        guessed = np.char.find(samples.extra["path"].astype(str), samples.subjects) >= 0
+        samples = samples.replace(subjects=np.where(guessed, "", samples.subjects))
+    return find_people(Scorer.of(verifier), samples)
+
+
+def name_clusters(samples: Samples, clusters: np.ndarray) -> np.ndarray:
+    """The person (N,) in each image: the one subject who has most of their images in its cluster, or else nobody."""
+    subjects = np.full(len(samples), "") if samples.subjects is None else samples.subjects
+    named = (subjects != "") & (clusters >= 0)
+    labels, people, sizes = np.unique(subjects[named], return_inverse=True, return_counts=True)
+    (person, home), counts = np.unique(np.stack([people, clusters[named]]), axis=1, return_counts=True)
+    person, home = person[2 * counts > sizes[person]], home[2 * counts > sizes[person]]
+    names, alone = np.full(len(clusters) + 1, "", dtype=subjects.dtype), np.bincount(home)[home] == 1
+    names[home[alone]] = labels[person[alone]]
+    return names[clusters]
 
 
 @inference
-def find_people(scorer: Scorer, samples: Samples, false_links: float = _FALSE_LINKS) -> np.ndarray:
-    """:func:`cluster` of single images, which keeps together those with the same subject, and apart those with two."""
+def find_people(scorer: Scorer, samples: Samples, sure_only: bool = False) -> np.ndarray:
+    """:func:`cluster` of single images, which believes every subject. ``sure_only`` would rather split than merge."""
     require_inner_product(scorer.backend)
-    found, usable = np.full(len(samples), -1), ~samples.failed.numpy()
-    if not usable.any():
+    found, rows = np.full(len(samples), -1), np.flatnonzero(~samples.failed.numpy())
+    if not len(rows):
         return found
-    samples = samples if usable.all() else samples[usable]
-    rule = DecisionRule(scorer, _ANCHORS[0], check_cohort(scorer, samples))
-    entries = scorer.encode(samples, "gallery")
-    probes = scorer.as_probes(entries) if scorer.backend.sides_agree else scorer.encode(samples, "probe")
-    doubts = rule.doubts(samples, entries)
-    known = Constraints(
-        _known_people(samples), torch.from_numpy(doubts.bars | (doubts.rare > 0)), _in_one_photo(samples)
-    )
-    at = scorer.calibration.rough_threshold if rule.cohort is None else rule.cohort.thresholds.rough_threshold
-    (lax, strict), vectors = map(at, _ANCHORS), (probes.codes["vector"], entries.codes["vector"])
-    del probes, entries
-    if not scorer.backend.context.labelled:
-        vectors = _without_hubs(*vectors, most=(strict - lax) / 2)
-    level = _level(lax, strict, false_links / len(samples))
-    floor = _floor(*vectors, sure=float(level(*torch.ones(2, 1))), span=strict - lax)
-    linkage = Linkage(scorer, *vectors, lambda first, second: level(first, second).clamp_min(floor), known)
-    del vectors
-    linkage.run()
-    _, clusters = first_appearance(linkage.roots.numpy())
-    sizes = np.bincount(clusters)
-    placed = (sizes[clusters] > 1) | ~linkage.barred.numpy()
-    ranks = np.argsort(-np.bincount(clusters, placed), kind="stable").argsort()
-    found[usable] = np.where(placed, ranks[clusters], -1)
+    usable, photos = samples if len(rows) == len(samples) else samples[rows], photo_numbers(samples)
+    thresholds = cohort_thresholds(scorer, usable)
+    while len(rows):
+        clusters, fit = _cluster_faces(scorer, thresholds, usable, sure_only)
+        found[rows] = np.where(clusters < 0, -1, clusters + found.max() + 1)
+        # Of a photo's faces in one cluster, the best stays. The others, which may be a twin, are clustered afresh.
+        placed = np.flatnonzero((clusters >= 0) & (np.bincount(photos)[photos[rows]] > 1))
+        again = placed[outscored(photos, rows[placed], clusters[placed], fit[placed]) & np.isfinite(fit[placed])]
+        rows, usable = rows[again], usable[again]
+    _, firsts, places, sizes = np.unique(found[found >= 0], return_index=True, return_inverse=True, return_counts=True)
+    found[found >= 0] = np.lexsort((firsts, -sizes)).argsort()[places]
     return found
 
 
-def _without_hubs(probes: Tensor, entries: Tensor, most: float) -> tuple[Tensor, Tensor]:
-    """Vectors (N, d + 2) whose scores are lower by how far each image's high scores stand out, up to ``most``.
+def link_people(
+    probes: Tensor, entries: Tensor, units: Tensor, known: Tensor, thresholds: Thresholds, sure_only: bool = False
+) -> tuple[Tensor, float]:
+    """Average linkage on plain vectors (N, d), giving the clusters (N,) and the false match rate that they merged at.
 
-    Poor photos resemble each other, which a model learns only from labels. The limit spares a person with many images.
+    It starts at a rate at which hardly any strangers merge. Good photos are then done, but poor ones leave a person in
+    pieces. So the rate is relaxed step by step, for as long as the people who repeat gain more pieces in a step than
+    there should be false links in all. Strangers who only pair off are no reason to go on, so a threshold that is too
+    lax for them does little harm.
+
+    Args:
+        units: (N, d) the centred unit embeddings, by which near copies count as one photo.
+        known: (N,) a number for each image's person, or −1 if unknown.
     """
-    others = entries[permutation(len(entries), 0)[:_REFERENCES].to(entries.device)]
-    rank = max(2, int(_HUB_SHARE * len(others)))
-    high = torch.cat([product(part, others).topk(min(rank, len(others))).values[:, -1:] for part in probes.split(4096)])
-    excess = (high - high.median()).clamp(0, most)
-    return torch.cat([probes, -excess, excess**0], 1), torch.cat([entries, excess**0, -excess], 1)
+    rate, named = min(_SURE_RATE, _FALSE_LINKS / len(probes)), known >= 0
+    start = torch.arange(len(known)).where(~named, len(known) + known)
+    clusters = average_linkage(probes, entries, thresholds.at(rate), start, named)
+    while (laxer := rate * _STEP) < _LAXEST_RATE:
+        count = int(clusters.max()) + 1
+        sure = laxer <= min(_SURE_RATE, _FALSE_LINKS / count)
+        if sure_only and not sure:
+            break
+        merged = average_linkage(probes, entries, thresholds.at(laxer), clusters, named)
+        if not sure:
+            distinct = find_copies(units, NEAR_COPY, clusters) == torch.arange(len(units))
+            repeating = clusters.cpu()[distinct].bincount() > 1
+            homes = clusters.new_zeros(count).scatter_(0, clusters, merged).cpu()
+            gained = (homes.bincount()[homes[repeating].unique()] - 1).sum()
+            if gained <= _BY_CHANCE * (laxer - rate) * (int(merged.max()) + 1) ** 2 / 2:
+                break
+        clusters, rate = merged, laxer
+    return clusters.cpu(), rate
 
 
-def _floor(probes: Tensor, entries: Tensor, sure: float, span: float) -> float:
-    """The score below which no clusters join: well under the weaker of the pairs that pass as ``sure``.
+def _cluster_faces(
+    scorer: Scorer, thresholds: Thresholds, samples: Samples, sure_only: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cluster (N,) of each usable image, or −1; and how well it fits there, which is infinite if it is named.
 
-    Where even those lie far above any impostor, a lower score is two people who look alike. ``span`` is the distance
-    between the thresholds at the two ``_ANCHORS``.
+    Poor photos resemble each other, whoever they show. So only the good ones make the clusters, and each poor one then
+    joins the cluster that it matches, without drawing anything after it.
     """
-    drawn, best = permutation(len(probes), 0)[:_REFERENCES].to(probes.device), []
-    for rows in drawn.split(max(1, 2**24 // len(entries))):
-        scores = product(probes[rows], entries).scatter_(1, rows[:, None], -torch.inf)
-        best.append(scores.topk(min(_MATES, len(entries))).values.flatten())
-    passing = torch.cat(best)[torch.cat(best) > sure]
-    return min(float(passing.quantile(0.25)) - _BELOW * span, sure + span / 2) if len(passing) else -math.inf
-
-
-def _level(lax: float, strict: float, rate: float) -> Level:
-    """The score that two clusters need, where two single images join at this false match ``rate``.
-
-    A cluster of n images has n times a single one's chance of being the right person, and its mean score is surer too.
-    So it joins at a higher rate, and the cut follows the share of genuine pairs. ``lax`` and ``strict`` are the
-    thresholds at the two ``_ANCHORS``.
-    """
-    high, low = map(math.log, _ANCHORS)
-
-    def level(first: Tensor, second: Tensor) -> Tensor:
-        rates = (rate * torch.maximum(first, second) ** _GROWTH).clamp_max(_HIGHEST_RATE)
-        return lax + (strict - lax) * (rates.log() - high) / (low - high)
-
-    return level
-
-
-def _known_people(samples: Samples) -> Tensor:
+    (probes, entries, issues), units = _vectors(scorer, samples), centred_units(samples)
     subjects = np.full(len(samples), "") if samples.subjects is None else samples.subjects
-    return torch.from_numpy(np.where(subjects == "", -1, np.unique(subjects, return_inverse=True)[1]))
+    known = torch.from_numpy(np.where(subjects == "", -1, np.unique(subjects, return_inverse=True)[1]))
+    defective, unfamiliar = torch.from_numpy(issues.rare_defects > 0), torch.from_numpy(issues.unfamiliar)
+    # If most are unfamiliar, that is the library's own kind of photo, and it has set the thresholds as a cohort.
+    good = ~defective & ~(unfamiliar & (unfamiliar.float().mean() < 0.5))
+    clusters, fit, rate = torch.full_like(known, -1), torch.zeros(len(known)), _SURE_RATE
+    if good.any():
+        clusters[good], rate = link_people(probes[good], entries[good], units[good], known[good], thresholds, sure_only)
+        means, poor = group_means(entries[good], clusters[good].to(entries.device)).means, (~good).nonzero()[:, 0]
+        for rows in spans(len(poor), max(1, 2**23 // len(means))):
+            best, places = (each.cpu() for each in product(probes[poor[rows]], means).max(1))
+            clusters[poor[rows]] = places.where(best > thresholds.at(max(rate, 3 * _FALSE_LINKS / len(means))), -1)
+        fit = torch.linalg.vecdot(probes, means[clusters]).cpu()
+    if (left := (clusters < 0) & (known < 0)).any():
+        # The unfamiliar need a higher score to be one person, and those with a rare defect must be near copies.
+        level = thresholds.at(max(rate, _SURE_RATE) / 10**UNFAMILIAR_MARGIN)
+        groups = average_linkage(probes[left], entries[left], level).cpu()
+        copies = find_copies(units[left], NEAR_COPY, groups) + len(groups)
+        groups = copies.where(defective[left], groups)
+        alone = defective[left] & (groups.bincount()[groups] == 1)
+        clusters[left] = (groups + len(known)).where(~alone, -1)
+    # A named image is in its person's cluster, however poor it is.
+    homes = 3 * len(known) + torch.arange(len(known) + 1)
+    homes[known[good & (known >= 0)]] = clusters[good & (known >= 0)]
+    return clusters.where(known < 0, homes[known]).numpy(), fit.where(known < 0, torch.inf).numpy()
 
 
-def _in_one_photo(samples: Samples) -> Tensor:
-    """The pairs (2, A) of faces that share a photo."""
-    photos = samples.extra.get("photo", np.arange(len(samples)))
-    order, pairs = np.argsort(photos, kind="stable"), [np.empty((2, 0), dtype=np.int64)]
-    rows, step = np.flatnonzero(photos[order] != ""), 1
-    while len(rows := rows[rows + step < len(order)]):
-        rows = rows[photos[order[rows]] == photos[order[rows + step]]]
-        pairs.append(np.stack([order[rows], order[rows + step]]))
-        step += 1
-    return torch.from_numpy(np.concatenate(pairs, 1))
+def _vectors(scorer: Scorer, samples: Samples) -> tuple[Tensor, Tensor, ImageIssues]:
+    """Vectors (N, d) for each side, whose product is the mean of a pair's scores both ways; and the images' issues."""
+    encoded = scorer.encode(samples, "gallery")
+    as_probes = scorer.as_probes(encoded) if scorer.backend.sides_agree else scorer.encode(samples, "probe")
+    probes, entries = as_probes.codes["vector"], encoded.codes["vector"]
+    if scorer.backend.context.sided:
+        probes, entries = torch.cat([probes, entries], 1) / 2, torch.cat([entries, probes], 1)
+    return probes, entries, ImageIssues.of(scorer.front_end, samples, encoded)

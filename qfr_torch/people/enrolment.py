@@ -9,16 +9,19 @@ import torch
 import torch.nn.functional as F
 
 from qfr_torch.base.errors import InputError, some
-from qfr_torch.data.retake import Defect, having
 from qfr_torch.data.samples import NUMERIC, Samples
-from qfr_torch.model.decisions import NO_EMBEDDING
+from qfr_torch.metrics.thresholds import Thresholds
+from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.gallery import Gallery
+from qfr_torch.model.image_issues import NO_EMBEDDING
+from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
-from qfr_torch.people.repeats import same_photos
+from qfr_torch.people.copies import SAME_PHOTO, find_copies
+from qfr_torch.people.labels import LabelFit
 
-_LAX_RATE = 0.05
-"""Nearly every genuine pair passes at this false match rate."""
-_FEWEST_JUDGED, _MOSTLY_STRANGERS = 4, 0.3
+_FEWEST_JUDGED, _MOST_STRAYS = 4, 0.7
+"""An enrolment of so many images is refused if this share of them do not fit their person's others."""
+_PEOPLE_AT_ONCE = 50
 
 
 class Enrolled(NamedTuple):
@@ -34,7 +37,7 @@ def add_people(verifier: Verifier, gallery: Gallery | None, samples: Samples) ->
     """``gallery`` with each of ``samples`` in its subject's template. A photo that it has already changes nothing."""
     if verifier.method.black_boxes:
         raise InputError("this model rescores a black box, which keeps its own gallery; use qfr score with scores=")
-    faults = _faults(samples)
+    faults = _faults(verifier, samples)
     refused = {str(name): str(fault) for name, fault in zip(samples.names, faults, strict=True) if fault}
     if len(refused) == len(samples):
         return Enrolled(gallery, 0, 0, refused)
@@ -45,7 +48,7 @@ def add_people(verifier: Verifier, gallery: Gallery | None, samples: Samples) ->
     images = new if old is None else Samples.concatenate([old, new])
     people, rows, start = images.column("subjects"), np.arange(len(images)), len(images) - len(new)
     assert images.embeddings is not None
-    originals = same_photos(F.normalize(images.embeddings)).numpy()
+    originals = find_copies(F.normalize(images.embeddings), SAME_PHOTO).numpy()
     fresh = (originals == rows) & (rows >= start)
     claimed = np.flatnonzero((people[originals] != people) & (rows >= start))
     refused |= {str(images.names[row]): f"it is enrolled as {str(people[originals[row]])!r}" for row in claimed}
@@ -68,40 +71,38 @@ def add_people(verifier: Verifier, gallery: Gallery | None, samples: Samples) ->
 
 def _check_faces(verifier: Verifier, members: Samples, new: np.ndarray) -> None:
     """Names the ``new`` images that are unlike their person's others, and refuses names that are mostly no people."""
-    order = np.argsort(members.column("subjects"), kind="stable")
-    people = members.column("subjects")[order]
-    starts, ends = (np.searchsorted(people, people, side) for side in ("left", "right"))
-    if not (mated := ends - starts > 1).any():
-        return
-    # Each image meets the next of its person, and the last the first.
-    pairs = np.stack([order, order[starts + (np.arange(len(order)) + 1 - starts) % (ends - starts)]])[:, mated]
-    alike = verifier.score_pairs(members, members, pairs).cpu().numpy() >= verifier.calibration.rough_threshold(
-        _LAX_RATE
-    )
-    if len(alike) >= _FEWEST_JUDGED and alike.mean() < _MOSTLY_STRANGERS:
+    people, strays = members.numbered(), np.zeros(len(members), dtype=bool)
+    mated = people.bincount()[people] > 1
+    for block in (people[mated] // _PEOPLE_AT_ONCE).unique():
+        rows = (mated & (people // _PEOPLE_AT_ONCE == block)).numpy()
+        strays[rows] = LabelFit.of_model(verifier, members[rows]).strays.numpy()
+    if mated.sum() >= _FEWEST_JUDGED and strays.sum() > _MOST_STRAYS * int(mated.sum()):
         raise InputError(
-            f"the photos of {some(np.unique(people[mated]), 3)} are of different people; put each person's photos in a "
-            "folder of their name"
+            f"the photos of {some(np.unique(members.column('subjects')[strays]), 3)} are of different people; put each "
+            "person's photos in a folder of their name"
         )
-    if len(odd := np.setdiff1d(pairs[0][new[pairs[0]]], pairs[:, alike])):
+    if (odd := strays & new).any():
         warnings.warn(
             f"enrolled, but unlike that person's other photos, so check: {some(members.names[odd])}", stacklevel=1
         )
 
 
-def _faults(samples: Samples) -> np.ndarray:
+def _faults(verifier: Verifier, samples: Samples) -> np.ndarray:
     """Why each image must stay out of a template, or nothing."""
-    faults = np.where(samples.failed.numpy(), NO_EMBEDDING, "").astype(object)
+    rate = max(verifier.method.fmr, verifier.calibration.lowest_rate)
+    itself = DecisionRule(Scorer.of(verifier), rate, Thresholds(verifier.calibration)).verify(samples, samples)
+    faults = np.full(len(samples), "", dtype=object)
+    faults[itself.scores.cpu().numpy() < itself.thresholds] = "it is too poor ever to match, even itself; take it again"
+    faults[itself.codes == "unusable"] = NO_EMBEDDING
     faults[samples.column("subjects") == ""] = (
         "nothing says whom it shows; give person=NAME, or a folder for each person"
     )
-    if samples.retake is not None:
-        faults[having(samples.retake, Defect.SEVERAL_FACES)] = "it has several faces, any of which could be meant"
+    faults[itself.codes == "several_faces"] = "it has several faces, any of which could be meant"
     return faults if samples.failures is None else np.where(samples.failures == "", faults, samples.failures)
 
 
 def _as_kept(verifier: Verifier, samples: Samples) -> Samples:
-    """Only what the model reads of ``samples``, and their names, subjects and media."""
+    """Only what the model reads of ``samples``, and their names, subjects, media and defects."""
     signature = verifier.front_end.signature
     signature.require_embedder(samples)
     read = signature.read(samples, slice(0, len(samples)), torch.empty(0, dtype=torch.float32))
@@ -111,4 +112,5 @@ def _as_kept(verifier: Verifier, samples: Samples) -> Samples:
         names=samples.names,
         subjects=samples.subjects,
         media=np.full(len(samples), "") if samples.media is None else samples.media,
+        retake=samples.retake,
     )

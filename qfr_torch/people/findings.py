@@ -9,8 +9,9 @@ import torch.nn.functional as F
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.samples import Samples
-from qfr_torch.model.decisions import NO_EMBEDDING
+from qfr_torch.model.image_issues import NO_EMBEDDING
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.product import listed_products
 from qfr_torch.people.audit import audit
 
@@ -21,7 +22,8 @@ class Finding(NamedTuple):
     Attributes:
         name: An image; or for ``same_person``, the label with fewer images.
         other: The label that fits better, the other label, the image that it repeats, or why it is unusable.
-        score: From 0 to 1, higher being more certain: a wrong label's chance, or else the cosine with ``other``.
+        score: From 0 to 1, higher being more certain: for a wrong label, the chance that no stranger would fit as
+            well, or else the cosine with ``other``.
     """
 
     name: str
@@ -61,11 +63,12 @@ def list_findings(
             if not media.get(names[row]) or media[names[row]] != media[names[first]]
         ]
         findings += [
-            Finding(str(names[row]), "wrong_label", str(found.labels[other]), chance)
-            for row, other, chance in zip(*(each.tolist() for each in found.wrong), strict=True)
+            Finding(str(names[row]), "wrong_label", str(found.labels[other]), round(certainty, 5))
+            for row, (other, certainty) in found.wrong.items()
         ]
+        means = F.normalize(group_means(units, found.people.to(units.device)).means)
         findings += [
-            Finding(str(found.labels[smaller]), "same_person", str(found.labels[larger]), cosine)
-            for larger, smaller, cosine in found.doubles
+            Finding(str(found.labels[b]), "same_person", str(found.labels[a]), round(float(means[a] @ means[b]), 5))
+            for a, b in found.doubles
         ]
     return sorted(findings, key=lambda each: (-each.score, each.name))

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from qfr_torch.backends.base import required
+from qfr_torch.data.samples import Samples
 from qfr_torch.data.trials import Trials
 from qfr_torch.numerics.components import PrincipalComponents
 from qfr_torch.numerics.moments import covariance, inverse_root, shrink, within_between
@@ -19,13 +21,20 @@ def unit_vectors(trials: Trials, device: torch.device | None = None) -> Tensor |
     There are none for a black box that has not scored every pair. A failure to acquire has a vector of zeros.
     """
     if trials.samples.embeddings is not None:
-        vectors = F.normalize(trials.samples.embeddings.to(device or "cpu").float())
-    elif trials.given is not None and trials.layout == "triangle":
-        scores = trials.given[0].clone().fill_diagonal_(torch.nan)
-        vectors = (scores - scores.nanmean(1, keepdim=True)).nan_to_num().float().to(device)
-    else:
+        return centred_units(trials.samples, device)
+    if trials.given is None or trials.layout != "triangle":
         return None
-    failed = trials.samples.failed[:, None].to(vectors.device)
+    scores = trials.given[0].clone().fill_diagonal_(torch.nan)
+    return _centred((scores - scores.nanmean(1, keepdim=True)).nan_to_num().float().to(device), trials.samples.failed)
+
+
+def centred_units(samples: Samples, device: torch.device | None = None) -> Tensor:
+    """The unit embeddings (N, d) less their mean, at unit length again. A failure to acquire has zeros."""
+    return _centred(F.normalize(required(samples.embeddings).to(device or "cpu").float()), samples.failed)
+
+
+def _centred(vectors: Tensor, failed: Tensor) -> Tensor:
+    failed = failed[:, None].to(vectors.device)
     vectors -= vectors.masked_fill_(failed, 0).sum(0) / (~failed).sum()
     return F.normalize(vectors.masked_fill_(failed, 0), out=vectors)
 

@@ -16,16 +16,24 @@ _FARTHEST = 8.0
 """In standard deviations. It keeps one wild value from overflowing a back end."""
 _FADE = 0.15
 """In radii. Features mislead as soon as they are unfamiliar, so they are given up quickly."""
+_IMPROVEMENTS = (
+    {"log_eye_distance": 1.0},
+    {"log_sharpness": 1.0, "log_gradient": 0.5, "log_noise": 1.0},
+    {"log_sharpness": 1.0},
+)
+"""How this package's own measures move when a photo is only larger, has finer detail, or has crisper edges."""
 
 
 class QualityFeatures(nn.Module):
     """Standardised features (N, F), as far as they can be believed. A missing value counts as the training mean.
 
-    An image whose camera-specific features are unlike those of any training image gets the mean in their place.
+    An image whose camera-specific features are unlike those of any training image gets the mean in their place. One
+    that is only larger or sharper than those is familiar, and counts as if it were not.
 
     Args:
         sources: Each with its name, in the order of their features.
         squares: Whether each feature's square follows, so that a head turned either way can count as bad.
+        measures: The names of the samples' own features.
 
     Attributes:
         camera_specific: (F,) 1 for a feature whose meaning changes with the camera, and otherwise 0.
@@ -33,8 +41,15 @@ class QualityFeatures(nn.Module):
         limits: (2, F) the least and the greatest value that a back end gets; see ``training/feature_limits.py``.
     """
 
-    def __init__(self, sources: Sequence[tuple[str, QualitySource]], squares: bool = False) -> None:
+    def __init__(
+        self, sources: Sequence[tuple[str, QualitySource]], squares: bool = False, measures: Sequence[str] = ()
+    ) -> None:
         super().__init__()
+        self.improvements = [
+            {list(measures).index(name): step for name, step in each.items()}
+            for each in _IMPROVEMENTS
+            if each.keys() <= set(measures)
+        ]
         self.sources = nn.ModuleList(source for _, source in sources)
         self.source_names, self.squares = [name for name, _ in sources], squares
         self.standardiser, self.familiarity = Standardiser(), Familiarity()
@@ -81,22 +96,34 @@ class QualityFeatures(nn.Module):
 
     def standardised(self, columns: Columns) -> Tensor:
         """The features (N, F) of ``columns`` in the training images' deviations, before any doubt or limit."""
-        if not self.sources:
-            return self.limits.new_zeros(columns.failed.shape[0], 0)
-        return self.standardiser(torch.cat(self._by_source(columns), 1)).nan_to_num(0).clamp(-1e6, 1e6)
+        return (
+            self._standardised(self._by_source(columns))
+            if self.sources
+            else self.limits.new_zeros(columns.failed.shape[0], 0)
+        )
 
     def forward(self, columns: Columns) -> tuple[Tensor, Tensor, Tensor]:
         """The features (N, F) of N images, their familiarity (N,), and their :meth:`standardised` values.
 
         The embeddings in ``columns`` are projected. Without any feature, the familiarity is NaN.
         """
-        standard = self.standardised(columns)
         if not self.sources:
+            standard = self.standardised(columns)
             return standard, standard.new_full(columns.failed.shape, torch.nan), standard
+        standard = believed = self._standardised(parts := self._by_source(columns))
         trust = self.familiarity(standard * self.camera_specific)
-        features = standard.clamp(-_FARTHEST, _FARTHEST).lerp(self.typical, (1 - trust) * self.replaced)
+        all_familiar = trust.is_cpu and not torch.compiler.is_compiling() and bool((trust == 1).all())
+        if self.improvements and not all_familiar:
+            first = sum(part.shape[1] for part in parts[: self.source_names.index("measures")])
+            believed = standard.where(trust == 1, self._unimproved(standard, first))
+            trust = self.familiarity(believed * self.camera_specific)
+        features = believed.clamp(-_FARTHEST, _FARTHEST).lerp(self.typical, (1 - trust) * self.replaced)
         features = features.clamp(self.limits[0], self.limits[1])
         return torch.cat([features, features.square() / 2], 1) if self.squares else features, trust[:, 0], standard
+
+    def are_new(self, standard: Tensor) -> Tensor:
+        """The mask (N,) of the :meth:`standardised` features (N, F) that are unlike training's, if only for the better."""
+        return self.familiarity(standard * self.camera_specific)[:, 0] < 1
 
     def names(self, example: Columns, measures: Sequence[str]) -> list[str]:
         """A name for each feature but the squares, given an ``example`` of the input and the samples' own names."""
@@ -108,6 +135,23 @@ class QualityFeatures(nn.Module):
     @property
     def _sources(self) -> list[QualitySource]:
         return cast(list[QualitySource], list(self.sources))
+
+    def _standardised(self, parts: list[Tensor]) -> Tensor:
+        return self.standardiser(torch.cat(parts, 1)).nan_to_num(0).clamp(-1e6, 1e6)
+
+    def _unimproved(self, standard: Tensor, first: int) -> Tensor:
+        """The features (N, F) of the most familiar photos that these could be improvements on.
+
+        None is taken below the training images' typical size or sharpness. The measures start in the column ``first``.
+        """
+        units = torch.diag(self.standardiser.gain)
+        for steps in self.improvements:
+            direction = torch.stack([step * units[first + column] for column, step in steps.items()]).sum(0)
+            main = first + next(iter(steps))
+            above_typical = (standard[:, main] - self.typical[main]) / direction[main].clamp_min(1e-12)
+            excess = self.familiarity.excess_along(standard * self.camera_specific, direction)
+            standard = standard - torch.minimum(excess, above_typical).clamp_min(0)[:, None] * direction
+        return standard
 
     def _by_source(self, columns: Columns) -> list[Tensor]:
         return [source(getattr(columns, source.column)) for source in self._sources]

@@ -9,34 +9,36 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend, required
 from qfr_torch.base.errors import InputError, require_kind
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.retake import common_defects
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import Samples, without_placeholders
 from qfr_torch.data.sketch import sketch
 from qfr_torch.data.trials import Trials, deal, permutation
-from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
-from qfr_torch.metrics.unlabelled import FEWEST_PEOPLE, UnlabelledThresholds
-from qfr_torch.model.cohort import Cohort, check_cohort
+from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
+from qfr_torch.model.cohort import cohort_thresholds
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.signature import norm_range
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training.cleaning import clean
+from qfr_torch.training.drafts import balanced, draft, with_people
 from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
 from qfr_torch.training.supervised import train
-from qfr_torch.training.unlabelled import labelled_rows, lacks_labels, without_placeholders
+from qfr_torch.training.unlabelled import labelled_rows, lacks_labels
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
 _FEWEST_UNLABELLED, _MOST_UNLABELLED = 100, 8192
 """Clustering compares every pair, and more images than these change the projection little."""
+_MANY_IMAGES, _REPEATS_A_DIMENSION = 5, 4
+"""A projection is learnt from clusters if the median image's has so many, and they are so many for its size. Otherwise
+statistics over all the images serve better. Chosen on the moves between CFP, LFW and Yale B."""
 _NEW_KIND = 0.1
 """Ten times the share of unfamiliar images that the training kind has."""
 
@@ -107,44 +109,36 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
     usable = (~samples.failed).nonzero()[:, 0]
     if len(usable) < _FEWEST_UNLABELLED:
         raise InputError(f"adapting without labels needs {_FEWEST_UNLABELLED} usable images, and has {len(usable)}")
-    chosen = usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]
-    trials = define_trials(samples[chosen].replace(subjects=chosen, templates=None, groups=None))
-    _require_many_people(source, trials.samples)
-    numbers = deal(trials.known_people, source.backend.most_parts, seed)
-    backend, _ = _adapt_backend(source, trials.samples, None, numbers)
-    scorer = Scorer(source.front_end, backend, source.calibration)
-    images = trials.samples
-    sides = (images[images.roles == "probe"], images[images.roles == "enrol"]) if images.has_sides else images
-    calibration, thresholds = deepcopy(source.calibration), _thresholds_of(scorer, sides)
-    calibration.set_thresholds(
-        thresholds.threshold, max(calibration.impostors, int(FEWEST_FALSE_MATCHES / thresholds.lowest_rate))
-    )
-    return Verifier(source.method, source.front_end, backend, calibration)
-
-
-def _require_many_people(source: Verifier, samples: Samples) -> None:
-    """Adapted to a few people, a model would no longer tell them apart, and so take them for many."""
-    if check_cohort(Scorer.of(source), samples) is None:
-        # What a new camera adds to every embedding may make everyone look alike.
-        if (source.trust(samples) < 1).float().mean() > 0.5:
-            embeddings = required(samples.embeddings).float()
-            samples = samples.replace(
-                embeddings=F.normalize(embeddings - embeddings.mean(0)) * embeddings.norm(dim=1, keepdim=True)
-            )
-        _thresholds_of(Scorer.of(source), samples)
-
-
-def _thresholds_of(scorer: Scorer, cohort: Cohort) -> UnlabelledThresholds:
-    if (checked := check_cohort(scorer, cohort)) is None:
+    chosen = samples[usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]]
+    chosen = chosen.replace(subjects=None, templates=None, groups=None)
+    # On a new camera, the model itself may find everyone alike. Adapted to a few people, it would not tell them apart.
+    found = balanced(with_people(draft("raw", chosen, seed, torch.device("cpu")), chosen, sure_only=True))
+    if len(found) < _FEWEST_UNLABELLED or len(found.numbered().unique()) < FEWEST_PEOPLE:
         raise InputError(
-            f"these images are mostly of a few people; adapt on {FEWEST_PEOPLE} people or more, or give subjects"
+            f"these images are mostly of a few people; adapt on {_FEWEST_UNLABELLED} different photos of "
+            f"{FEWEST_PEOPLE} people or more, or give subjects"
         )
-    return checked.thresholds
+
+    def adapted_to(images: Samples, people: Tensor) -> Verifier:
+        copy = deepcopy(source)
+        backend, _ = _adapt_backend(copy, images, people, deal(images.numbered(), source.backend.most_parts, seed))
+        return copy if backend is copy.backend else Verifier(copy.method, copy.front_end, backend, copy.calibration)
+
+    adapted = adapted_to(found, torch.zeros(len(found), dtype=torch.long))
+    if adapted.identity != source.identity:
+        found = balanced(with_people(adapted, chosen))
+        sizes, needed = found.numbered().bincount(), _REPEATS_A_DIMENSION * required(found.embeddings).shape[1]
+        if sizes[found.numbered()].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed:
+            adapted = adapted_to(found, found.numbered())
+    sides = (chosen[chosen.roles == "probe"], chosen[chosen.roles == "enrol"]) if chosen.has_sides else chosen
+    if not (thresholds := cohort_thresholds(Scorer.of(adapted), sides)).cohort_images:
+        raise InputError(f"the model cannot tell {FEWEST_PEOPLE} people apart in these images; give subjects, or train")
+    return Verifier(source.method, adapted.front_end, adapted.backend, thresholds.as_calibration())
 
 
 @torch.no_grad()
 def _adapt_backend(
-    source: Verifier, samples: Samples, people: Tensor | None, parts: Tensor
+    source: Verifier, samples: Samples, people: Tensor, parts: Tensor
 ) -> tuple[Backend, Sequence[Backend]]:
     """The back end for ``samples``, adapted if it can and should be; and likewise without each of their ``parts``.
 

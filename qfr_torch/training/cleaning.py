@@ -5,12 +5,16 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from qfr_torch.base.errors import some
 from qfr_torch.data.templates import Templates
-from qfr_torch.data.trials import Trials
+from qfr_torch.data.trials import Trials, permutation
+from qfr_torch.numerics.groups import places_in_groups
 from qfr_torch.people.audit import audit
-from qfr_torch.people.repeats import surplus
+
+_LARGEST_SHARE, _FEWEST_KEPT = 0.02, 10
+"""No person has more than this share of the genuine pairs, or three even shares, unless with ten images or fewer."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,24 @@ def clean(trials: Trials, device: torch.device | None = None) -> tuple[Trials, L
     found, names = audit(trials, device), trials.samples.names
     repeats = (found.originals != torch.arange(len(names))).nonzero()[:, 0]
     sharing = torch.stack([found.people[found.originals], found.people], 1)[repeats].tolist()
-    pairs = {(first, second) for first, second, *_ in [*found.doubles, *sharing] if first != second}
+    pairs = {(first, second) for first, second in [*found.doubles, *sharing] if first != second}
     suspects = [(str(found.labels[first]), str(found.labels[second])) for first, second in sorted(pairs)]
-    doubles = np.isin(trials.rows.column("subjects"), found.labels[[each.smaller for each in found.doubles]])
-    dropped = torch.from_numpy(doubles) | trials.mask(repeats) | trials.mask(found.wrong.rows)
-    repeated, wrong = (names[rows.numpy()].tolist() for rows in (repeats, found.wrong.rows))
+    doubles = np.isin(trials.rows.column("subjects"), found.labels[[smaller for _, smaller in found.doubles]])
+    mislabelled = torch.tensor(list(found.wrong), dtype=torch.long)
+    dropped = torch.from_numpy(doubles) | trials.mask(repeats) | trials.mask(mislabelled)
+    repeated, wrong = (names[rows.numpy()].tolist() for rows in (repeats, mislabelled))
     return trials.among(~dropped), LeftOut(failures, repeated, wrong, suspects, thinned)
+
+
+def surplus(people: Tensor) -> Tensor:
+    """The mask (N,) of randomly drawn rows without which no person outweighs the others."""
+    sizes = people.bincount()
+    repeated = sizes[sizes > 1].double()
+    share, most = max(_LARGEST_SHARE, 3 / max(len(repeated), 1)), int(sizes.max())
+    while most > _FEWEST_KEPT:
+        kept = repeated.clamp_max(most)
+        if (fair := int(0.5 + (0.25 + share * float(kept @ (kept - 1))) ** 0.5)) >= most:
+            break
+        most = max(fair, _FEWEST_KEPT)
+    shuffled = permutation(len(people), 0)
+    return places_in_groups(people[shuffled])[shuffled.argsort()] >= most

@@ -11,7 +11,7 @@ from qfr_torch.backends.engine import Engine
 from qfr_torch.base.errors import require_kind
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.comparisons import Comparisons
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import Samples, without_placeholders
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.training.cleaning import LeftOut
 from qfr_torch.training.method_files import DEFAULT_METHOD
@@ -19,13 +19,7 @@ from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.resolving import check_methods
 from qfr_torch.training.streaming import MOST_HELD, Batches
 from qfr_torch.training.supervised import train
-from qfr_torch.training.unlabelled import (
-    Assumed,
-    labelled_rows,
-    lacks_labels,
-    train_without_labels,
-    without_placeholders,
-)
+from qfr_torch.training.unlabelled import Assumed, labelled_rows, lacks_labels, train_without_labels
 
 
 class Trained(NamedTuple):

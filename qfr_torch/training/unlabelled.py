@@ -5,21 +5,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
+from qfr_torch.backends.base import required
 from qfr_torch.backends.engine import Engine
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.trials import permutation
-from qfr_torch.metrics.unlabelled import FEWEST_PEOPLE
-from qfr_torch.model.scorer import Scorer
+from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
-from qfr_torch.people.clustering import find_people
-from qfr_torch.people.repeats import earlier_cosines
-from qfr_torch.people.vectors import unit_vectors
 from qfr_torch.training.cleaning import LeftOut
-from qfr_torch.training.drafts import cosines, draft, some_of
+from qfr_torch.training.drafts import balanced, draft, wary_of_defects, with_people
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.population import FEWEST_IMAGES, fit_population
@@ -27,9 +25,6 @@ from qfr_torch.training.supervised import train
 
 _MOST_CLUSTERED = 200_000
 """Clustering compares every pair, which takes minutes at this size."""
-_TO_COUNT, _TO_LEARN = 0.02, 0.3
-"""The false links that an image may expect. To tell whether people repeat, hardly any: each would hide a false match
-from the thresholds. To learn from them, more than ``cluster`` allows, since the hard genuine pairs teach most."""
 _FEWEST_REPEATING, _REPEATED_SHARE = 4, 0.25
 """So many people, and such a share of the images, must repeat. With less, the mates that are found are only those of
 good photos, and teach that a poor one never matches."""
@@ -37,9 +32,6 @@ _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
 """So many people support the usual rates by themselves. Fewer are helped by more than this share of unnamed images."""
 _ALL_ALIKE = 0.4
 """A median cosine that one person's photos have, and under some networks strangers too."""
-_PLACEHOLDERS = ("-1", "-1.0", "?", "unknown", "Unknown", "UNKNOWN", "unlabeled", "unlabelled")
-_COPY = 0.9
-"""The centred cosine from which two images are taken for versions of one photo, which teach nothing of a person."""
 
 
 @dataclass(frozen=True)
@@ -74,14 +66,6 @@ class Assumed:
         )
 
 
-def without_placeholders(samples: Samples) -> Samples:
-    """``samples`` with a blank for each subject that only says that there is none, such as ``-1`` or ``unknown``."""
-    if samples.subjects is None or not (nobody := np.isin(samples.subjects, _PLACEHOLDERS)).any():
-        return samples
-    warnings.warn(f"the subject {some(np.unique(samples.subjects[nobody]))} is taken for no label", stacklevel=1)
-    return samples.replace(subjects=np.where(nobody, "", samples.subjects))
-
-
 def lacks_labels(samples: Samples) -> bool:
     """Whether the images without a subject have much to add, or the subjects give hardly a genuine pair."""
     usable = ~samples.failed.numpy()
@@ -105,24 +89,21 @@ def labelled_rows(samples: Samples) -> Samples:
 @full_precision()
 @torch.inference_mode(False)
 def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine) -> tuple[Verifier, LeftOut, Assumed]:
-    """Trains on the people that :func:`guess_people` finds, or else on the population."""
+    """Trains on the people that clustering finds, or else on the population."""
     left_out = LeftOut(samples.names[samples.failed.numpy()].tolist(), [], [], [], [])
     samples = _usable(samples, engine.seed)
     labelled = 0 if samples.subjects is None else int((samples.subjects != "").sum())
-    found, repeats = (samples, False) if labelled == len(samples) else guess_people(samples, engine)
+    found, repeats = samples, False
+    if labelled < len(samples):
+        verifier, found, repeats = _first_model(samples, engine)
+        found = with_people(verifier, samples) if repeats else found
     if repeats:
         verifier, cleaned = _on_guesses(config, found, engine)
         left_out = replace(left_out, repeats=cleaned.repeats)
     else:
-        verifier = fit_population(config, found, engine.seed)
+        verifier = fit_population(config, balanced(found), engine.seed)
     sizes = found.numbered().bincount()
     return verifier, left_out, Assumed(len(samples), labelled, len(sizes), int((sizes > 1).sum()), repeats)
-
-
-def guess_people(samples: Samples, engine: Engine) -> tuple[Samples, bool]:
-    """The usable ``samples`` that can be placed, with clusters as subjects; and whether enough of those repeat."""
-    verifier, found, repeats = _first_model(samples, engine)
-    return _with_people(verifier, samples, _TO_LEARN) if repeats else found, repeats
 
 
 @full_precision()
@@ -131,7 +112,8 @@ def model_to_cluster_by(samples: Samples, engine: Engine) -> Verifier:
     """The model by which training without labels would cluster ``samples``."""
     samples = _usable(samples.replace(subjects=None, roles=None), engine.seed)
     verifier, found, _ = _first_model(samples, engine)
-    if len(found.numbered().unique()) > 0.8 * len(samples) and cosines(some_of(samples)).median() > _ALL_ALIKE:
+    units = F.normalize(required(samples[:: -(-len(samples) // 1000)].embeddings).float())
+    if len(found.numbered().unique()) > 0.8 * len(found) and (units @ units.T).median() > _ALL_ALIKE:
         raise InputError(
             "these faces are all alike, and may be one person or all different; name a model with checkpoint="
         )
@@ -139,14 +121,21 @@ def model_to_cluster_by(samples: Samples, engine: Engine) -> Verifier:
 
 
 def _first_model(samples: Samples, engine: Engine) -> tuple[Verifier, Samples, bool]:
-    """A model of the people that the :func:`draft` finds, if many repeat; those people; and whether enough repeat."""
-    verifier = draft(samples, engine.seed, engine.device)
-    found = _with_people(verifier, samples, _TO_COUNT)
+    """The best model to cluster ``samples`` by; those of them that are surely placed; and whether enough people repeat.
+
+    The cosine finds the frequent people. With those thinned out, a model of the population does better, and if that
+    finds many who repeat, a model that is trained on them does better still.
+    """
+    verifier = draft("raw", samples, engine.seed, engine.device)
+    found = with_people(verifier, samples, sure_only=True)
+    if len(found.numbered().unique()) >= FEWEST_PEOPLE:
+        verifier = draft(DEFAULT_METHOD, balanced(found), engine.seed, engine.device)
+        found = with_people(verifier, samples, sure_only=True)
     repeats = _people_repeat(found, samples)
     if repeats and (found.numbered().bincount() > 1).sum() >= FEWEST_PEOPLE:
         (default,) = configure([DEFAULT_METHOD], {})
-        guessed = _with_people(verifier, samples, _TO_LEARN)
-        verifier = _on_guesses(default, guessed, engine.unwatched())[0].to(engine.device)
+        trained, _ = _on_guesses(default, with_people(verifier, samples), engine.unwatched())
+        verifier = wary_of_defects(trained, samples).to(engine.device)
     return verifier, found, repeats
 
 
@@ -170,19 +159,11 @@ def _usable(samples: Samples, seed: int) -> Samples:
     return samples[np.sort(usable[:_MOST_CLUSTERED])].replace(templates=None, groups=None)
 
 
-def _with_people(verifier: Verifier, samples: Samples, false_links: float) -> Samples:
-    """The images that ``verifier`` can place, with their clusters as subjects."""
-    people = find_people(Scorer.of(verifier), samples, false_links)
-    return samples.replace(subjects=people)[people >= 0]
-
-
 def _people_repeat(found: Samples, given: Samples) -> bool:
-    """Whether enough of the people ``found`` have different photos: more than by chance, or under ``given`` labels."""
-    trials = define_trials(found.replace(roles=None))
-    vectors, people = unit_vectors(trials), trials.known_people
-    assert vectors is not None
-    nearest = earlier_cosines(vectors, people)
-    anew = people[(nearest >= -1) & (nearest < _COPY)]
+    """Whether enough of the people ``found`` have several photos: more than by chance, or under ``given`` labels."""
+    sizes = balanced(found).numbered().bincount()
     named = np.empty(0) if given.subjects is None else given.subjects[given.subjects != ""]
-    vouched = bool((np.unique(named, return_counts=True)[1] > 1).sum() >= _FEWEST_REPEATING)
-    return len(anew.unique()) >= _FEWEST_REPEATING and (vouched or len(anew) >= _REPEATED_SHARE * len(people))
+    vouched = (np.unique(named, return_counts=True)[1] > 1).sum() >= _FEWEST_REPEATING
+    return bool(
+        (sizes > 1).sum() >= _FEWEST_REPEATING and (vouched or len(sizes) <= (1 - _REPEATED_SHARE) * sizes.sum())
+    )

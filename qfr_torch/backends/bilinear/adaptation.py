@@ -15,18 +15,12 @@ from qfr_torch.backends.bilinear.projection import IdentityProjection
 from qfr_torch.backends.bilinear.terms import with_side
 from qfr_torch.backends.bilinear.variation import learn_variations
 from qfr_torch.backends.training_data import Images
-from qfr_torch.numerics.codes import SIDES
-from qfr_torch.numerics.linkage import average_linkage
-from qfr_torch.numerics.product import product
 
 _LEAST_SHRINKAGE = 0.75
 _IMAGES_A_DIMENSION = 4
 """With so many images for each dimension, a sample covariance deserves half of the weight."""
 _LARGEST_DRIFT = 1.0
 """In the training data's deviations."""
-_LINK = 3.0
-"""The mean log-likelihood ratio down to which clusters join. A few mistakes do a projection little harm."""
-_MANY_IMAGES = 5
 _POPULATION_WEIGHT = 0.5
 """No genuine pair can show whether whitening helps. Half of it keeps most of any gain, and does no harm."""
 
@@ -101,20 +95,3 @@ def _with_each(
     for copy, projection in zip(copies, projections, strict=True):
         copy.projection = projection
     return copies[-1], copies[:-1]
-
-
-def guess_people(
-    encoder: BilinearEncoder, embeddings: Tensor, features: Tensor, parts: Tensor, ignored: list[int]
-) -> Tensor:
-    """The ``people`` (N,) for :func:`reproject`, of images that have no labels.
-
-    Where people have many images each, statistics over all the images would take away some of what tells them apart, so
-    they are clustered. Elsewhere those statistics serve better than the few or small clusters that can be found.
-    """
-    as_one = torch.zeros(len(embeddings), dtype=torch.long)
-    draft, _ = reproject(encoder, embeddings, features, as_one, parts, ignored)
-    probes, gallery = (draft(embeddings, features, side)[0]["vector"] for side in SIDES)
-    scores = product(probes, gallery)
-    clusters = average_linkage(scores.add(scores.T).div_(2), _LINK).cut(_LINK)
-    sizes, needed = clusters.bincount(), _IMAGES_A_DIMENSION * embeddings.shape[1]
-    return clusters if sizes[clusters].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed else as_one

@@ -8,7 +8,7 @@ from copy import deepcopy
 from torch import Tensor
 
 from qfr_torch.backends.base import Backend, Context, required
-from qfr_torch.backends.bilinear.adaptation import guess_people, has_drifted, of_population, reproject
+from qfr_torch.backends.bilinear.adaptation import has_drifted, of_population, reproject
 from qfr_torch.backends.bilinear.encoder import BilinearEncoder
 from qfr_torch.backends.bilinear.fitting import cross_fit
 from qfr_torch.backends.engine import Engine
@@ -106,11 +106,9 @@ class Bilinear(Backend):
         return has_drifted(self.encoder, required(embeddings), features)
 
     def adapted(
-        self, embeddings: Tensor | None, features: Tensor, people: Tensor | None, parts: Tensor, ignored: list[int]
+        self, embeddings: Tensor | None, features: Tensor, people: Tensor, parts: Tensor, ignored: list[int]
     ) -> tuple[Backend, Sequence[Backend]]:
-        images = required(embeddings), features
-        people = guess_people(self.encoder, *images, parts, ignored) if people is None else people
-        encoder, held_out = reproject(self.encoder, *images, people, parts, ignored)
+        encoder, held_out = reproject(self.encoder, required(embeddings), features, people, parts, ignored)
         return self._with(encoder), [self._with(each) for each in held_out]
 
     def of_population(
