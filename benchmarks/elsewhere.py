@@ -66,7 +66,7 @@ def decided(verifier: Verifier, tests: list[Samples], rule: DecisionRule) -> lis
 
 
 def watched(verifier: Verifier, samples: Samples, lists: int = 10) -> list[float]:
-    """With one image each of 40 people enrolled: the share of their others that are named, and the FPIR ÷ its target."""
+    """With one image each of 40 people enrolled: the share of their others that are named, and FPIR ÷ its target."""
     found, alarms, people = [], [], samples.numbered().numpy()
     for seed in range(lists):
         chosen = np.random.default_rng(seed).permutation(np.flatnonzero(np.bincount(people) > 1))[:40]

@@ -2,7 +2,7 @@
 
     python -m benchmarks.lopsided [TABLE ...]
 
-``QFR_DATA`` names the research data. The model is trained on half of LFW's people, and the jobs are drawn from the rest.
+``QFR_DATA`` names the research data. The model is trained on half of LFW's people, and the jobs come from the rest.
 """
 
 import warnings

@@ -26,13 +26,14 @@ def run(job: Job[ClusterOptions]) -> None:
         verifier = model_to_cluster_by(samples, LightningEngine(job.options.seed, job.device))
     samples = without_placeholders(samples)
     numbers = cluster(verifier, samples)
+    people = name_clusters(samples, numbers)
     columns = {"name": samples.names, "cluster": np.where(numbers < 0, "", numbers.astype(str))}
-    job.write_table("clusters.csv", columns | {"person": name_clusters(samples, numbers)} | box_columns(samples))
+    job.write_table("clusters.csv", columns | box_columns(samples) | {"person": people})
     inputs.failures(job, samples)
     if job.options.page:
         from qfr_torch.report.clusters import write_clusters
 
-        write_clusters(samples, numbers, job.out.draft("clusters.html"))
+        write_clusters(samples, numbers, people, job.out.draft("clusters.html"))
     sizes = np.bincount(numbers[numbers >= 0])
     job.say(
         f"{len(samples):,} faces are of {len(sizes):,} people, of whom {(sizes > 1).sum():,} appear more than once. "

@@ -9,7 +9,7 @@ import numpy as np
 
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.commands.job import Job
-from qfr_torch.commands.options import FitOptions, ModelOptions, Options, ScoredOptions
+from qfr_torch.commands.options import ClusterOptions, FitOptions, ModelOptions, Options, ScoredOptions
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.recipe import Photos
 from qfr_torch.data.samples import Samples
@@ -50,7 +50,12 @@ def samples(job: Job[Options], photos: Photos, option: str = "data.path") -> Sam
         raise InputError(f"data.labels goes with data.path=, not with {option}=; put the labels in an .npz or a table")
     path, labels = (data.path, data.labels) if option == "data.path" else (getattr(job.options, option), None)
     return read_samples(
-        job.required(option, path), labels=labels, features=data.features, photos=photos, columns=data.columns
+        job.required(option, path),
+        labels=labels,
+        features=data.features,
+        photos=photos,
+        columns=data.columns,
+        partly_labelled=isinstance(job.options, ClusterOptions),
     )
 
 

@@ -60,8 +60,11 @@ def read_sample_table(path: Path, choices: Choices | None = None) -> Samples:
     return with_people(listing, files) if listing.subjects is None else listing
 
 
-def join_labels(samples: Samples, path: Path, choices: Choices | None = None) -> Samples:
-    """``samples`` with the columns of the table in ``path``: by name if both have the same names, else row for row."""
+def join_labels(samples: Samples, path: Path, choices: Choices | None = None, partly: bool = False) -> Samples:
+    """``samples`` with the columns of the table in ``path``: by name if both have the same names, else row for row.
+
+    If they may be only ``partly`` labelled, a table that names some of them gives just those their subjects.
+    """
     if path.suffix.lower() == ".npy":
         labels = checked(path, subjects=read_array(path).squeeze())
     else:
@@ -70,6 +73,8 @@ def join_labels(samples: Samples, path: Path, choices: Choices | None = None) ->
     if samples.has_names and labels.has_names and not in_order:
         if (rows := find(samples.names, labels.names, str(path))).min() >= 0:
             labels = labels[rows].replace(names=samples.names)
+        elif partly and rows.max() >= 0 and labels.subjects is not None:
+            return samples.replace(subjects=np.where(rows < 0, "", labels.subjects[rows]))
         elif samples.embeddings is None or rows.max() >= 0:
             raise InputError(f"{path} has no row for {some(samples.names[rows < 0], 3)}; add one for each image")
     if len(labels) != len(samples):

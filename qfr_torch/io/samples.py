@@ -26,6 +26,7 @@ def read_samples(
     features: PathLike | None = None,
     photos: Photos | None = None,
     columns: Choices | None = None,
+    partly_labelled: bool = False,
 ) -> Samples:
     """Reads arrays, a table, a folder of photos, one photo or a pack of them.
 
@@ -35,6 +36,7 @@ def read_samples(
         features: A table of more quality measures, joined by name.
         photos: How photos become samples.
         columns: Which column has a role, as in ``{"subject": "id"}``, where the file leaves that open.
+        partly_labelled: Whether ``labels`` may leave some images out, which then have no subject.
     """
     source, photos = existing(path, folder_too=True), photos or Photos()
     labels, features = (None if table is None else existing(table) for table in (labels, features))
@@ -47,7 +49,7 @@ def read_samples(
     if labels is not None:
         from qfr_torch.io.sample_tables import join_labels
 
-        samples = join_labels(samples, labels, columns)
+        samples = join_labels(samples, labels, columns, partly_labelled)
     is_table = source.suffix.lower() not in (".npy", *_OF_ARRAYS)
     if images is not None or (is_table and samples.embeddings is None and "path" in samples.extra):
         from qfr_torch.io.photos import embed_photos

@@ -47,7 +47,7 @@ def cohort_thresholds(scorer: Scorer, cohort: Cohort) -> Thresholds:
 
 
 def matrix_thresholds(scorer: Scorer, rescored: Comparisons) -> Thresholds:
-    """:func:`cohort_thresholds` for a black box, from a matrix that the model has ``rescored``. A list shows nothing."""
+    """:func:`cohort_thresholds` for a black box, from a ``rescored`` matrix. A list of pairs shows nothing."""
     trained = Thresholds(scorer.calibration)
     if rescored.scores.ndim != 3 or rescored.probes is None or rescored.gallery is None:
         return trained

@@ -40,8 +40,8 @@ class Decisions:
         threshold: The score under which no pair is a match.
         reasons: (N,) in plain words: why a pair is inconclusive, and why either photo should be taken again.
         codes: (N,) stable words for a program. For an inconclusive pair, the first that applies of ``unusable``,
-            ``several_faces``, ``shared_defect``, ``no_score``, ``unfamiliar`` and ``named_in_photo``; ``retake`` for one
-            that was decided though a photo is poor; or else empty.
+            ``several_faces``, ``shared_defect``, ``no_score``, ``unfamiliar`` and ``named_in_photo``; ``retake`` for
+            one that was decided though a photo is poor; or else empty.
         thresholds: (N,) the score that each pair needed to match, which is higher for some images.
     """
 

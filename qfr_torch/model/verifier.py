@@ -209,8 +209,8 @@ class Verifier(nn.Module):
     ) -> Identifications:
         """Who each probe is among the gallery's people, such that the share ``fpir`` of strangers get a name.
 
-        A probe's outcome depends on that probe, the gallery and any ``cohort``, and not on the other probes, except that
-        a name goes to only one face of a photo.
+        A probe's outcome depends on that probe, the gallery and any ``cohort``, and not on the other probes, except
+        that a name goes to only one face of a photo.
         """
         require_kind("the probe side", probes, Samples)
         return self.decision_rule(gallery, fpir=fpir, cohort=cohort).identify(probes, gallery)
@@ -353,8 +353,8 @@ class Verifier(nn.Module):
             self._scorer(side)
         if not (thresholds := cohort_thresholds(self._scorer(), cohort)).cohort_images:
             warnings.warn(
-                f"the cohort is too small, or mostly a few people, so it changes no threshold; it takes {FEWEST_PEOPLE} "
-                "people who can be told apart",
+                "the cohort is too small, or mostly a few people, so it changes no threshold; it takes "
+                f"{FEWEST_PEOPLE} people who can be told apart",
                 stacklevel=1,
             )
         return thresholds

@@ -32,6 +32,8 @@ class Familiarity(nn.Module):
         if size:
             whitening = inverse_root(covariance(values) + _ADDED_VARIANCE * whitening)
         radius = ((values - centre) @ whitening).norm(dim=1).quantile(_INSIDE).clamp_min(1)
+        # A point that was not in the fit lies further out, by Sherman and Morrison's formula. That shows among a few.
+        radius = radius / (1 - radius.square() / len(values)).clamp_min(0.25).sqrt()
         self.whitening, self.offset = whitening / radius, -whitening @ centre / radius
         self.width = values.new_tensor(width)
 

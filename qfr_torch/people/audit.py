@@ -77,7 +77,7 @@ def _originals(trials: Trials, vectors: Tensor | None, people: Tensor) -> Tensor
 
 
 def _frames(vectors: Tensor, people: Tensor) -> Tensor:
-    """The first frame (N,) of each image's clip, among the ``people`` (N,) who were filmed; or else the image itself."""
+    """The first frame (N,) of each image's clip, among the ``people`` (N,) who were filmed; or else itself."""
     own, firsts = torch.arange(len(people)), find_copies(vectors, NEAR_COPY, people)
     sizes, distinct = people.bincount(), people[firsts == own].bincount()
     # If most people would be left one image, it is the matcher whose genuine pairs are all so near.

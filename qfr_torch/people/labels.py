@@ -79,7 +79,7 @@ class LabelFit:
 
     @staticmethod
     def of_vectors(vectors: Tensor, people: Tensor) -> LabelFit:
-        """By the cosine of each of the centred unit ``vectors`` (N, d) with the mean of each of two ``people`` or more."""
+        """By the cosines of centred unit ``vectors`` (N, d) with the means of two or more ``people`` (N,)."""
         people = people.unique(return_inverse=True)[1].to(vectors.device)
         # Among few images, a wrong one would be most of the variation along its own axis, and whiten itself away.
         plenty = len(people) - int(people.max()) > _IMAGES_A_DIMENSION * vectors.shape[1]

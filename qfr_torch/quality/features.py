@@ -122,7 +122,7 @@ class QualityFeatures(nn.Module):
         return torch.cat([features, features.square() / 2], 1) if self.squares else features, trust[:, 0], standard
 
     def are_new(self, standard: Tensor) -> Tensor:
-        """The mask (N,) of the :meth:`standardised` features (N, F) that are unlike training's, if only for the better."""
+        """Which (N,) :meth:`standardised` features (N, F) are unlike training's, even if only for the better."""
         return self.familiarity(standard * self.camera_specific)[:, 0] < 1
 
     def names(self, example: Columns, measures: Sequence[str]) -> list[str]:

@@ -24,8 +24,8 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.signature import norm_range
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
-from qfr_torch.training.cleaning import clean
-from qfr_torch.training.drafts import balanced, draft, with_people
+from qfr_torch.training.cleaning import clean, surplus
+from qfr_torch.training.drafts import FEWEST_IN_A_POPULATION, draft, population_of, with_people
 from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
 from qfr_torch.training.supervised import train
@@ -34,7 +34,7 @@ from qfr_torch.training.unlabelled import labelled_rows, lacks_labels
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
-_FEWEST_UNLABELLED, _MOST_UNLABELLED = 100, 8192
+_MOST_UNLABELLED = 8192
 """Clustering compares every pair, and more images than these change the projection little."""
 _MANY_IMAGES, _REPEATS_A_DIMENSION = 5, 4
 """A projection is learnt from clusters if the median image's has so many, and they are so many for its size. Otherwise
@@ -107,15 +107,15 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
     if not source.backend.adapts:
         raise InputError(f"only bilinear on the cosine adapts without labels; give {source.method.name} subjects")
     usable = (~samples.failed).nonzero()[:, 0]
-    if len(usable) < _FEWEST_UNLABELLED:
-        raise InputError(f"adapting without labels needs {_FEWEST_UNLABELLED} usable images, and has {len(usable)}")
+    if len(usable) < FEWEST_IN_A_POPULATION:
+        raise InputError(f"adapting without labels needs {FEWEST_IN_A_POPULATION} usable images, and has {len(usable)}")
     chosen = samples[usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]]
     chosen = chosen.replace(subjects=None, templates=None, groups=None)
     # On a new camera, the model itself may find everyone alike. Adapted to a few people, it would not tell them apart.
-    found = balanced(with_people(draft("raw", chosen, seed, torch.device("cpu")), chosen, sure_only=True))
-    if len(found) < _FEWEST_UNLABELLED or len(found.numbered().unique()) < FEWEST_PEOPLE:
+    found = population_of(with_people(draft("raw", chosen, seed, torch.device("cpu")), chosen))
+    if len(found) < FEWEST_IN_A_POPULATION or len(found.numbered().unique()) < FEWEST_PEOPLE:
         raise InputError(
-            f"these images are mostly of a few people; adapt on {_FEWEST_UNLABELLED} different photos of "
+            f"these images are mostly of a few people; adapt on {FEWEST_IN_A_POPULATION} different photos of "
             f"{FEWEST_PEOPLE} people or more, or give subjects"
         )
 
@@ -126,7 +126,8 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
 
     adapted = adapted_to(found, torch.zeros(len(found), dtype=torch.long))
     if adapted.identity != source.identity:
-        found = balanced(with_people(adapted, chosen))
+        found = with_people(adapted, chosen, to_learn_from=True)
+        found = found[~surplus(found.numbered())]
         sizes, needed = found.numbered().bincount(), _REPEATS_A_DIMENSION * required(found.embeddings).shape[1]
         if sizes[found.numbered()].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed:
             adapted = adapted_to(found, found.numbered())

@@ -12,13 +12,17 @@ from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.distribution import Distribution
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.numerics.groups import places_in_groups
 from qfr_torch.people.clustering import find_people
 from qfr_torch.people.copies import NEAR_COPY, find_copies
 from qfr_torch.people.vectors import centred_units
-from qfr_torch.training.cleaning import surplus
 from qfr_torch.training.options import configure
 from qfr_torch.training.population import fit_population
 
+_LINKS_TO_LEARN = 1.0
+"""The false links that someone who repeats may have in training. It is far more than ``cluster`` allows, since the hard
+genuine pairs teach most, and would otherwise count as impostors. Chosen on the packs of ``benchmarks/people.py``."""
+FEWEST_IN_A_POPULATION = 100
 _MOST_COMPARED, _OUTSIDERS = 1000, 20
 _LOW_QUANTILES = 0.05, 0.3
 """Even in a library of two people, these quantiles of the outsiders' scores are impostors'."""
@@ -50,13 +54,25 @@ def wary_of_defects(verifier: Verifier, samples: Samples) -> Verifier:
     return verifier
 
 
-def with_people(verifier: Verifier, samples: Samples, sure_only: bool = False) -> Samples:
-    """The images that ``verifier`` can place, with their clusters as subjects, and without any near copies."""
-    people = torch.from_numpy(find_people(Scorer.of(verifier), samples, sure_only))
-    distinct = find_copies(centred_units(samples), NEAR_COPY, people) == torch.arange(len(people))
-    return samples.replace(subjects=people)[distinct & (people >= 0)]
+def with_people(verifier: Verifier, samples: Samples, to_learn_from: bool = False) -> Samples:
+    """The images that ``verifier`` can place, with their clusters as subjects, and without any near copies.
+
+    If they are ``to_learn_from``, the people who repeat take in more images. Strangers still do not pair off.
+    """
+    people = torch.from_numpy(find_people(Scorer.of(verifier), samples))
+    kept = (find_copies(centred_units(samples), NEAR_COPY, people) == torch.arange(len(people))) & (people >= 0)
+    samples, people = samples[kept], people[kept]
+    if to_learn_from and len(people):
+        wider = torch.from_numpy(find_people(Scorer.of(verifier), samples, _LINKS_TO_LEARN))
+        repeating = torch.isin(wider, wider[(people.bincount()[people] > 1) & (wider >= 0)])
+        people = people.where(~repeating, wider + int(people.max()) + 1)
+    return samples.replace(subjects=people)
 
 
-def balanced(found: Samples) -> Samples:
-    """``found`` without the surplus of its most frequent people, whose faces would pass for the population's."""
-    return found[~surplus(found.numbered())] if len(found) else found
+def population_of(found: Samples) -> Samples:
+    """One image of each person ``found``, and if they are few, their second and further ones.
+
+    A model of the population would take what tells the frequent people apart for a nuisance.
+    """
+    places = places_in_groups(found.numbered())
+    return found[places.argsort(stable=True)[: max(int((places == 0).sum()), FEWEST_IN_A_POPULATION)].sort().values]

@@ -16,8 +16,8 @@ from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
-from qfr_torch.training.cleaning import LeftOut
-from qfr_torch.training.drafts import balanced, draft, wary_of_defects, with_people
+from qfr_torch.training.cleaning import LeftOut, surplus
+from qfr_torch.training.drafts import draft, population_of, wary_of_defects, with_people
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.population import FEWEST_IMAGES, fit_population
@@ -25,9 +25,13 @@ from qfr_torch.training.supervised import train
 
 _MOST_CLUSTERED = 200_000
 """Clustering compares every pair, which takes minutes at this size."""
-_FEWEST_REPEATING, _REPEATED_SHARE = 4, 0.25
-"""So many people, and such a share of the images, must repeat. With less, the mates that are found are only those of
-good photos, and teach that a poor one never matches."""
+_REPEATED_SHARE = 0.25
+"""This share of the images must repeat someone. With less, the mates that are found are only those of good photos, and
+teach that a poor one never matches. Chosen on LFW with degraded photos."""
+_FEWEST_IN_A_CROWD, _FREQUENT = 80, 5
+"""Fewer people cannot support an FMR of 0.1% by one image each. A frequent person's other images only seem to."""
+_FEWEST_VOUCHING = 4
+"""So many labelled people with several photos are learnt from, however few of the other images repeat."""
 _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
 """So many people support the usual rates by themselves. Fewer are helped by more than this share of unnamed images."""
 _ALL_ALIKE = 0.4
@@ -96,13 +100,19 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
     found, repeats = samples, False
     if labelled < len(samples):
         verifier, found, repeats = _first_model(samples, engine)
-        found = with_people(verifier, samples) if repeats else found
+        found = with_people(verifier, samples, to_learn_from=True) if repeats else found
+    sizes = found.numbered().bincount()
     if repeats:
         verifier, cleaned = _on_guesses(config, found, engine)
         left_out = replace(left_out, repeats=cleaned.repeats)
     else:
-        verifier = fit_population(config, balanced(found), engine.seed)
-    sizes = found.numbered().bincount()
+        if len(sizes) < _FEWEST_IN_A_CROWD and sizes.max() >= _FREQUENT:
+            raise InputError(
+                f"these images are mostly of a few people, about {len(sizes)}; without labels, training needs "
+                f"{_FEWEST_IN_A_CROWD} people, or {FEWEST_PEOPLE} who each have several photos. Add people, "
+                "or give subjects"
+            )
+        verifier = fit_population(config, population_of(found), engine.seed)
     return verifier, left_out, Assumed(len(samples), labelled, len(sizes), int((sizes > 1).sum()), repeats)
 
 
@@ -127,14 +137,14 @@ def _first_model(samples: Samples, engine: Engine) -> tuple[Verifier, Samples, b
     finds many who repeat, a model that is trained on them does better still.
     """
     verifier = draft("raw", samples, engine.seed, engine.device)
-    found = with_people(verifier, samples, sure_only=True)
+    found = with_people(verifier, samples)
     if len(found.numbered().unique()) >= FEWEST_PEOPLE:
-        verifier = draft(DEFAULT_METHOD, balanced(found), engine.seed, engine.device)
-        found = with_people(verifier, samples, sure_only=True)
+        verifier = draft(DEFAULT_METHOD, population_of(found), engine.seed, engine.device)
+        found = with_people(verifier, samples)
     repeats = _people_repeat(found, samples)
-    if repeats and (found.numbered().bincount() > 1).sum() >= FEWEST_PEOPLE:
+    if repeats:
         (default,) = configure([DEFAULT_METHOD], {})
-        trained, _ = _on_guesses(default, with_people(verifier, samples), engine.unwatched())
+        trained, _ = _on_guesses(default, with_people(verifier, samples, to_learn_from=True), engine.unwatched())
         verifier = wary_of_defects(trained, samples).to(engine.device)
     return verifier, found, repeats
 
@@ -161,9 +171,8 @@ def _usable(samples: Samples, seed: int) -> Samples:
 
 def _people_repeat(found: Samples, given: Samples) -> bool:
     """Whether enough of the people ``found`` have several photos: more than by chance, or under ``given`` labels."""
-    sizes = balanced(found).numbered().bincount()
+    people = found.numbered()
+    sizes = people[~surplus(people)].bincount()
     named = np.empty(0) if given.subjects is None else given.subjects[given.subjects != ""]
-    vouched = (np.unique(named, return_counts=True)[1] > 1).sum() >= _FEWEST_REPEATING
-    return bool(
-        (sizes > 1).sum() >= _FEWEST_REPEATING and (vouched or len(sizes) <= (1 - _REPEATED_SHARE) * sizes.sum())
-    )
+    vouched = (np.unique(named, return_counts=True)[1] > 1).sum() >= _FEWEST_VOUCHING
+    return bool(vouched or ((sizes > 1).sum() >= FEWEST_PEOPLE and len(sizes) <= (1 - _REPEATED_SHARE) * sizes.sum()))

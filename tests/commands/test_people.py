@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -112,11 +113,23 @@ def test_identify_names_the_enrolled_and_no_stranger(qfr, staff):
 def test_cluster_needs_no_threshold_and_no_model(qfr, staff, options):
     samples = crowd([5] * 30)
     samples.embeddings[0] = 0
-    samples.save("faces.npz")
+    samples.replace(subjects=None).save("faces.npz")
     qfr("cluster", "data.path=faces.npz", "out=out", *options)
     first, *found = (row["cluster"] for row in table("out/clusters.csv"))
     assert first == ""
     assert len(set(zip(found, samples.subjects[1:], strict=True))) <= len(set(found)) + 1 <= 34
+
+
+def test_next_months_photos_join_the_clusters_that_were_named(qfr, staff):
+    library = staff.replace(subjects=None, names=[f"IMG_{row}" for row in range(40)])
+    library[::2].save("january.npz")
+    library.save("february.npz")
+    qfr("cluster", "checkpoint=model.pt", "data.path=january.npz", "out=january")
+    lines = Path("january/clusters.csv").read_text().splitlines()
+    assert lines[0] == "name,cluster,person"
+    Path("named.csv").write_text("\n".join([lines[0], lines[1].removesuffix('""') + "ann", *lines[2:]]))
+    qfr("cluster", "checkpoint=model.pt", "data.path=february.npz", "data.labels=named.csv", "out=february")
+    assert [row["person"] for row in table("february/clusters.csv")] == ["ann"] * 4 + [""] * 36
 
 
 @pytest.mark.parametrize(("people", "options"), [(40, []), (6, ["checkpoint=model.pt"])])
@@ -187,6 +200,17 @@ def test_strangers_are_not_pooled_without_a_word(qfr, staff):
     with pytest.warns(UserWarning, match="unlike that person's other photos.*'person 1/4'"):
         enrol(qfr, staff[4], "person=person 0")
     assert "holds 0 people" in qfr("enrol", "gallery=people.pt", "remove=person 0")
+
+
+def test_whoever_is_enrolled_can_match(qfr, model, staff):
+    faint = staff[:8].replace(embeddings=staff.embeddings[:8] * torch.tensor([0.5] * 4 + [1] * 4)[:, None])
+    assert (model.trust(faint[:4]) < 1).all()
+    enrol(qfr, faint[[0, 1, 2, 4]])
+    assert model.identify(faint[3], Gallery.load("people.pt")).people.tolist() == ["person 0"]
+    model = deepcopy(model)
+    model.calibration.set_thresholds(lambda _: 1e3, 1)
+    model.save("model.pt")
+    assert "too poor ever to match" in enrol(qfr, staff[8], fails=True)
 
 
 def test_the_audit_finds_wrong_labels_among_few_images_of_many_dimensions(real_data):

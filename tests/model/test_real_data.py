@@ -12,14 +12,19 @@ pytestmark = [
 ]
 
 
-def test_moved_models_keep_their_gain_and_their_rate():
-    pairs = [("lfw_clean", "lfw_mixed"), ("muct_mixed", "frmdb"), ("lfw_clean", "muct_mixed")]
-    eer, _, lone, cohort, *_ = np.array([elsewhere.move(*pair) for pair in pairs]).T
-    assert eer.max() <= 1.1
-    assert np.exp(np.log(eer).mean()) <= 0.97
-    assert cohort.max() <= 3
-    assert np.exp(np.log(cohort).mean()) >= 0.3
-    assert lone[[pair[0] == "muct_mixed" or pair == ("lfw_clean", "lfw_mixed") for pair in pairs]].max() <= 3
+def test_on_every_move_a_model_keeps_its_gain_its_genuine_matches_and_its_rate():
+    _, *rows = elsewhere.moves()
+    eer, genuine, fmr, genuine_by_cohort, fmr_by_cohort, found, fpir = np.array([row[2:] for row in rows]).T
+    assert len(rows) == 20
+    assert eer.max() <= 1
+    for matches in (genuine, genuine_by_cohort):
+        assert matches.min() >= 0.5
+        assert matches.mean() >= 0.85
+    assert np.sort(fmr)[-2] <= 5
+    assert fmr.max() <= 13
+    assert fmr_by_cohort.max() <= 2.5
+    assert fpir.max() <= 4
+    assert found.min() >= 0.2
 
 
 @pytest.mark.parametrize("boxed", [False, True])

@@ -52,7 +52,11 @@ def test_adapting_gives_ratios_only_with_labels(population):
 
 @pytest.mark.parametrize(
     ("sizes", "method", "message"),
-    [([1] * 10, "bilinear", "needs 20 usable images"), ([1] * 99, "plda", "several images")],
+    [
+        ([1] * 10, "bilinear", "needs 20 usable images"),
+        ([1] * 99, "plda", "several images"),
+        ([30] * 4 + [1] * 20, "bilinear", "mostly of a few people"),
+    ],
 )
 def test_what_cannot_be_learnt_is_refused(sizes, method, message):
     with pytest.raises(InputError, match=message):
@@ -71,7 +75,12 @@ def test_real_faces_without_labels_beat_raw_and_keep_their_rate(real_data, singl
 @pytest.mark.parametrize("sizes", [[100, 60], [150, 40, 40, 30, 20], [12] * 12, [300] + [1] * 150])
 def test_a_library_of_a_few_people_clusters_without_a_model(sizes):
     samples = crowd(sizes)
-    assert bcubed_error(samples.subjects, cluster(model_to_cluster_by(samples, LightningEngine()), samples)) < 0.03
+    assert (
+        bcubed_error(
+            samples.subjects, cluster(model_to_cluster_by(samples, LightningEngine()), samples.replace(subjects=None))
+        )
+        < 0.03
+    )
 
 
 def test_one_person_alone_is_not_taken_for_many():

@@ -9,7 +9,7 @@ from torch import Tensor
 from qfr_torch.backends.base import Context
 from qfr_torch.backends.bilinear.encoder import BilinearEncoder
 from qfr_torch.backends.bilinear.fallback import middling_calibration
-from qfr_torch.backends.bilinear.held_out import leaving_out, project_held_out
+from qfr_torch.backends.bilinear.held_out import leaving_out, project_held_out, with_own
 from qfr_torch.backends.bilinear.pooling import as_templates
 from qfr_torch.backends.bilinear.projection import IdentityProjection
 from qfr_torch.backends.bilinear.terms import with_side
@@ -49,7 +49,7 @@ def reproject(
     _, descriptions = project_held_out(projections[:-1], embeddings, features, parts)
     encoder = deepcopy(encoder)
     encoder.network.ignore(ignored)
-    encoder.assessor.fit_familiarity(descriptions)
+    encoder.assessor.fit_familiarity(with_own(descriptions, projections[-1], embeddings, features))
     return _with_each(encoder, projections)
 
 
@@ -67,6 +67,7 @@ def of_population(
         projection.fit_trait_axes(units[mask], units[mask], None)
     directions, descriptions = project_held_out(projections[:-1], embeddings, features, parts)
     inputs = encoder.assessor.fit(descriptions, None, descriptions.shape[1] - features.shape[1])
+    encoder.assessor.fit_familiarity(with_own(descriptions, projections[-1], embeddings, features))
     few = (values[:: -(-len(values) // 1024)] for values in (directions, units))
     learnt, raw = (middling_calibration(1 - torch.pdist(each).square() / 2) for each in few)
     encoder.network.set_constant(with_side(as_templates(inputs), "probe", False).shape[1], learnt)

@@ -15,7 +15,7 @@ from qfr_torch.backends.bilinear.fallback import (
     choose_learnt_weight,
     regularised_calibration,
 )
-from qfr_torch.backends.bilinear.held_out import fit_projections, project_held_out
+from qfr_torch.backends.bilinear.held_out import fit_projections, project_held_out, with_own
 from qfr_torch.backends.bilinear.pooling import as_templates, pool
 from qfr_torch.backends.bilinear.sampling import cosines, random_templates, with_more_impostors
 from qfr_torch.backends.engine import Engine
@@ -48,6 +48,9 @@ def cross_fit(
         held_out = raw.scored(cosines(directions, raw.probes, raw.gallery))
         inputs = encoder.assessor.fit(
             descriptions, held_out[held_out.genuine], descriptions.shape[1] - data.features.shape[1]
+        )
+        encoder.assessor.fit_familiarity(
+            with_own(descriptions, encoder.projection, required(data.embeddings), data.features)
         )
         bare = None
         if data.camera_specific:

@@ -52,6 +52,14 @@ def project_held_out(
     return directions, torch.cat([features, traits], 1)
 
 
+def with_own(descriptions: Tensor, projection: IdentityProjection, embeddings: Tensor, features: Tensor) -> Tensor:
+    """The held-out ``descriptions`` (N, I), and then those by the final ``projection``, which saw these images.
+
+    Both must be familiar. A few training people have other traits than strangers do, and are the ones who come again.
+    """
+    return torch.cat([descriptions, torch.cat([features, projection(F.normalize(embeddings), features)[1]], 1)])
+
+
 def _choose_shrinkage(variations: list[Variation], inside: TrainingData, parts: Tensor) -> float:
     """Walks from the middle of the choices for as long as the Cllr of the held-out cosines falls."""
     paired = torch.isin(torch.arange(len(parts)), inside.pairs.rows)
