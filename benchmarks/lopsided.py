@@ -144,6 +144,36 @@ def libraries() -> Rows:
         yield [name, np.nanmean(found), np.nanmin(found), int((found < 0.99).sum()), int(np.isnan(found).sum())]
 
 
+def few_training_photos() -> Rows:
+    """Genuine pairs of other people under models of 300 photos, over five draws; in per cent"""
+    yield ["training photos", "matched", "inconclusive: mean", "worst draw"]
+    pool, people = pack("lfw_photos"), pack("lfw_photos").numbered().numpy()
+    for photos in (2, 4, 10):
+        shares = []
+        for seed in range(5):
+            place = places(pool, seed)
+            trained = np.isin(
+                people, np.random.default_rng(seed).permutation(people[place == photos - 1])[: 300 // photos]
+            )
+            tested = pool[~trained & np.isin(people, people[place == 1]) & (place < 2)]
+            tested = tested[np.argsort(tested.subjects)]
+            outcomes = fit(pool[trained & (place < photos)]).verify(tested[::2], tested[1::2]).outcomes
+            shares.append([100 * (outcomes == each).mean() for each in ("match", "inconclusive")])
+        yield [f"{300 // photos} people × {photos}", *np.mean(shares, 0), np.max(shares, 0)[1]]
+
+
+def adult_groups() -> Rows:
+    """Strangers of one group of UTKFace's adults, under the model of LFW; in per cent of their pairs"""
+    yield ["group", "photos", "inconclusive", "matched"]
+    verifier, adults = model_and_pool()[0], pack("utk")[pack("utk").extra["age"] >= 18]
+    for column in ("race", "sex"):
+        for group in np.unique(adults.extra[column]):
+            faces = adults[adults.extra[column] == group]
+            first, second = np.random.default_rng(0).integers(len(faces), size=(2, 50_000))
+            outcomes = verifier.verify(faces[first[first != second]], faces[second[first != second]]).outcomes
+            yield [group, len(faces), *(100 * (outcomes == each).mean() for each in ("inconclusive", "match"))]
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "training takes only|None of the|left out|these labels|the cohort is too small")
-    print_tables([watch_lists, thresholds, libraries], digits=3)
+    print_tables([watch_lists, thresholds, libraries, few_training_photos, adult_groups], digits=3)

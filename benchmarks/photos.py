@@ -20,7 +20,7 @@ from PIL import Image
 from benchmarks.bilinear_service import Rows, judge, print_tables
 from benchmarks.degrading import DEFECTS
 from benchmarks.harness import seconds
-from qfr_torch import PhotoReader, Samples, fit
+from qfr_torch import PhotoReader, Samples, Verifier, fit
 from qfr_torch.data.trials import deal
 from qfr_torch.vision.faces import CROP, MARGIN, TEMPLATE
 
@@ -66,10 +66,15 @@ def lfw_people() -> list[list[Path]]:
     return [files[:4] for folder in sorted((FOLDER / "lfw").iterdir()) if len(files := sorted(folder.iterdir())) > 1]
 
 
+@cache
+def clean_model() -> Verifier:
+    return fit(read([file for files in lfw_people()[:400] for file in files]))
+
+
 def shared_defects() -> Rows:
     """A model of 400 clean LFW people, on 400 others whose photos share a defect; in per cent"""
     yield ["defect", "strangers matched", "genuine pairs matched", "first reason right"]
-    verifier = fit(read([file for files in lfw_people()[:400] for file in files]))
+    verifier = clean_model()
     for defect in ("clean", *DEFECTS):
         first, second = (read([files[n] for files in lfw_people()[400:800]], spoilt(defect, 0.2)) for n in (0, 1))
         shifts = (verifier.verify(first, second[np.roll(np.arange(400), n)]).outcomes == "match" for n in range(100))
@@ -77,6 +82,20 @@ def shared_defects() -> Rows:
         words = np.char.partition(first.retake, ", ")[:, 0] == WORDS.get(defect, "")
         right = 100 * words[~first.failed].mean() if defect in (*WORDS, "clean") else ""
         yield [defect, 100 * np.mean(strangers), 100 * genuine.mean(), right]
+
+
+def enlarged() -> Rows:
+    """The same model, on those people's pairs with the probe enlarged; in per cent"""
+    yield ["enlarged", "genuine pairs matched", "inconclusive", "outcomes changed: genuine", "impostor"]
+    verifier, people, before = clean_model(), lfw_people()[400:800], None
+    gallery = read([files[1] for files in people])
+    for factor in (1, 2, 4, 8):
+        size = 250 * factor, 250 * factor
+        probes = read([files[0] for files in people], lambda file, size=size: Image.open(file).resize(size))
+        outcomes = np.array([verifier.verify(probes, gallery[np.roll(np.arange(400), n)]).outcomes for n in range(100)])
+        before = outcomes if before is None else before
+        shares = outcomes[0] == "match", outcomes[0] == "inconclusive", *np.split(outcomes != before, [1])
+        yield [f"{factor} times", *(100 * each.mean() for each in shares)]
 
 
 def views() -> Rows:
@@ -119,4 +138,4 @@ def speed() -> Rows:
 
 
 if __name__ == "__main__":
-    print_tables([shared_defects, views, speed], digits=2)
+    print_tables([shared_defects, enlarged, views, speed], digits=2)

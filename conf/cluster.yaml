@@ -1,5 +1,5 @@
 # Group images by person, with no threshold to choose.
-# It writes clusters.csv.
+# It writes clusters.csv. Images that have a subject, or a person in data.labels, keep it, and others join them.
 #
 # example: qfr cluster data.path=photos page=true
 defaults:

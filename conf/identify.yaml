@@ -10,6 +10,6 @@ checkpoint: null  # the model.pt
 gallery: null  # the file that qfr enrol made, or samples or photos of the people
 probes: null  # samples or photos; by default data.path
 fpir: 0.01  # the share of strangers who may get a name
-cohort: null  # images to set the threshold by, in place of the job's own; none keeps the threshold from training
+cohort: null  # unlabelled images from the same source, which may raise the threshold
 detector:
   faces: null  # all, the default, gives a row for each face; main takes the face that the photo is of

@@ -14,4 +14,4 @@ top_k: null  # keeps only each probe's best matches
 scores: null  # a black box's score file to rescore, with the images' features in data.path
 fmr: null  # the false match rate to decide at; by default the one that the model was trained for
 fpir: null  # instead, a search's false positive identification rate
-cohort: null  # images to set the threshold by, in place of the job's own; none keeps the threshold from training
+cohort: null  # images that may raise the threshold; by default the job's own, except with fpir; none uses no cohort

@@ -9,5 +9,5 @@ checkpoint: null  # the model.pt
 probe: null  # a photo, or a file of one sample or one template
 gallery: null  # likewise
 fmr: null  # the false match rate to decide at; by default the one that the model was trained for
-cohort: null  # unlabelled images from the same source, to set the threshold by
+cohort: null  # unlabelled images from the same source, which may raise the threshold
 json: false  # prints the decision as one JSON object

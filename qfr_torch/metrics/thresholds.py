@@ -14,7 +14,7 @@ from qfr_torch.numerics.linkage import average_linkage
 
 FEWEST_PEOPLE = 20
 """The scores among fewer people say more about those people than about strangers."""
-_COHORT_RATES = 0.1, 0.01
+COHORT_RATES = 0.1, 0.01
 """The false match rates at which a cohort's scores are read. Further out, the genuine pairs that clustering misses
 would outnumber the false matches. Chosen on the moves of ``benchmarks/elsewhere.py``."""
 _ROUNDS = 3
@@ -83,14 +83,14 @@ class Thresholds:
         found, counted = self, counted & scores.isfinite()
         both_ways = torch.stack([scores, scores.T]).nanmean(0)
         for _ in range(_ROUNDS):
-            level = found.at(_COHORT_RATES[1])
+            level = found.at(COHORT_RATES[1])
             # An unknown score is put at the level itself, where it counts neither for a merger nor against it.
             clusters = average_linkage((both_ways - level).nan_to_num_(0), None, 0)
             impostor = scores[counted & (clusters[:, None] != clusters)]
             if min(len(clusters[counted.any(side)].unique()) for side in (0, 1)) < FEWEST_PEOPLE:
                 break
             found = replace(self, cohort_images=len(scores), cohort_pairs=len(impostor))
-            found = found.raised_by(impostor, _COHORT_RATES)
-            if found.at(_COHORT_RATES[1]) == level:
+            found = found.raised_by(impostor, COHORT_RATES)
+            if found.at(COHORT_RATES[1]) == level:
                 break
         return found

@@ -27,6 +27,10 @@ from qfr_torch.model.watch_list import WatchList
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.precision import inference
 
+UNFAMILIAR_DECADES, _OTHER_CAMERA_DECADES = 2.0, 0.5
+"""By how many powers of ten a pair's false match rate is lowered, if an image is unfamiliar, and if it is far larger or
+sharper than the training photos. The second is as good a photo, but shows another camera, and so maybe another
+population. Both were chosen on the moves of ``benchmarks/elsewhere.py``."""
 _PIECE = 2**15
 
 
@@ -100,7 +104,7 @@ class DecisionRule:
             least = rounded_up(-math.expm1(math.log1p(-lowest) * watch_list.people)) if lowest < 1 else 1
             remedy = f"choose fpir={least:g} or more, or train" if least < 1 else "train"
             raise InputError(
-                f"an FPIR of {fpir:g} among {watch_list.people:,} people needs "
+                f"an FPIR of {fpir:g} among {entries:,} entries needs "
                 f"{math.ceil(FEWEST_FALSE_MATCHES / per_person):,} impostor pairs, and training had "
                 f"{scorer.calibration.impostors:,}; {remedy} on more people"
             )
@@ -143,9 +147,12 @@ class DecisionRule:
         """
         values, calibration = scores.double().cpu().numpy(), self.thresholds.trained
         trained, threshold = calibration.rough_threshold(self.fmr), self.threshold
-        lowest = needed = np.maximum(threshold, trained + excess)
-        if (margin := np.maximum(probes.margin, gallery.margin)).any():
-            needed = np.fmax(lowest, trained + margin * calibration.decade)
+        # An unfitted model's thresholds are infinite, and its decade is NaN.
+        other_camera = (probes.better | gallery.better) * _OTHER_CAMERA_DECADES * calibration.decade
+        lowest = np.fmax(threshold, trained + np.maximum(excess, other_camera))
+        needed = np.fmax(
+            lowest, trained + (probes.unfamiliar | gallery.unfamiliar) * UNFAMILIAR_DECADES * calibration.decade
+        )
         doubtful = (lowest <= values) & (values < needed)
         causes = {
             "unusable": probes.unusable | gallery.unusable,

@@ -12,16 +12,12 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.model.encoded import Encoded
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.gallery import Gallery, entries_of
+from qfr_torch.quality.features import SHARPNESS, SIZE
 
 NO_EMBEDDING = "the embedding is NaN, infinite or all zero"
-UNFAMILIAR_MARGIN, _BETTER_MARGIN = 2.0, 0.5
-"""By how many powers of ten the false match rate is lowered for a pair with an unfamiliar image, and for one that is
-only larger or sharper than the training photos. The second is as good a photo, but it shows another camera, and so
-maybe another population. Both were chosen on the moves of ``benchmarks/elsewhere.py``."""
 _UNLIKE = "is unlike the photos that the model was trained on"
-_BETTER = "is from a better camera than the model was trained on, and the score is borderline"
 _UNUSUAL = 3.0
-"""In the training images' standard deviations: a feature that is so far out is named as the cause."""
+"""In the training images' standard deviations: a feature that is so far out is unusual by itself."""
 _CAUSES = {
     "log_eye_distance": ("the face is unusually small", ""),
     "yaw": ("the head is turned", "the head is turned"),
@@ -50,21 +46,21 @@ class ImageIssues:
         rare_defects: (N,) a bit for each defect that was rare in training. Two photos that share one look alike to a
             network, whoever they show.
         advice: (N,) why it cannot be used, or should be taken again.
-        margin, difference: (N,) for one that differs from the training images, by how many powers of ten its pairs'
-            false match rate is lowered; and how it differs.
+        difference: (N,) how it is unlike the training images, if it is unfamiliar.
+        better: (N,) mask of those that are far larger or sharper than the training photos, which is not unfamiliar.
     """
 
     unusable: np.ndarray
     several_faces: np.ndarray
     rare_defects: np.ndarray
     advice: np.ndarray
-    margin: np.ndarray
     difference: np.ndarray
+    better: np.ndarray
 
     @property
     def unfamiliar(self) -> np.ndarray:
-        """The mask (N,) of those that are unlike the training images, and not just better."""
-        return self.margin == UNFAMILIAR_MARGIN
+        """The mask (N,) of those that are unlike the training images."""
+        return self.difference != ""
 
     def __getitem__(self, rows: np.ndarray) -> ImageIssues:
         return ImageIssues(*(getattr(self, each.name)[rows] for each in fields(self)))
@@ -89,16 +85,21 @@ class ImageIssues:
         failures = entries.failures if isinstance(entries, Samples) else None
         for row in np.flatnonzero(unusable):
             advice[row] = f"cannot be used: {(failures is not None and failures[row]) or NO_EMBEDDING}"
-        margin, features = np.zeros(len(unusable)), front_end.features
-        if features.improvements and encoded.description is not None:
-            standard = encoded.description[:, : len(features.typical)].to(front_end.like)
-            better = features.are_new(standard).cpu().numpy() & ~unusable
-            margin[better], difference[better] = _BETTER_MARGIN, _BETTER
         if len(rows := np.flatnonzero((encoded.trust < 1).cpu().numpy() & ~unusable)):
-            margin[rows], difference[rows] = UNFAMILIAR_MARGIN, _UNLIKE
+            difference[rows] = _UNLIKE
             if encoded.description is not None:
                 difference[rows] += _causes(front_end.feature_names(), encoded.description[rows].cpu().numpy())
-        return ImageIssues(unusable, several_faces, rare, advice, margin, difference)
+        return ImageIssues(unusable, several_faces, rare, advice, difference, _are_better(front_end, encoded))
+
+
+def _are_better(front_end: FrontEnd, encoded: Encoded) -> np.ndarray:
+    features, better = front_end.features, np.zeros(len(encoded), dtype=bool)
+    if features.measures and encoded.description is not None:
+        standard = encoded.description[:, : len(features.typical)].to(front_end.like)
+        if (new := features.are_new(standard).cpu().numpy()).any():
+            columns = [place for place, name in enumerate(front_end.feature_names()) if name in (SIZE, SHARPNESS)]
+            better = new & ((standard - features.typical)[:, columns].amax(1) > _UNUSUAL).cpu().numpy()
+    return better
 
 
 def _causes(names: list[str], standardised: np.ndarray) -> np.ndarray:

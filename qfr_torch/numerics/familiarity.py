@@ -37,12 +37,7 @@ class Familiarity(nn.Module):
         self.whitening, self.offset = whitening / radius, -whitening @ centre / radius
         self.width = values.new_tensor(width)
 
-    def excess_along(self, values: Tensor, direction: Tensor) -> Tensor:
-        """How many times ``direction`` (F,) to take from each of ``values`` (N, F), to bring it nearest the centre."""
-        whitened = self.whitening @ direction
-        return F.linear(values, self.whitening, self.offset) @ (whitened / whitened.square().sum().clamp_min(1e-12))
-
     def forward(self, values: Tensor) -> Tensor:
-        """The familiarity (N, 1) of ``values`` (N, F)."""
-        radii = F.linear(values, self.whitening, self.offset).norm(dim=1, keepdim=True)
+        """The familiarity (..., 1) of ``values`` (..., F)."""
+        radii = F.linear(values, self.whitening, self.offset).norm(dim=-1, keepdim=True)
         return ((1 - radii).clamp_max(0) / self.width).pow(3).exp()

@@ -17,7 +17,7 @@ MOST_LABELS = 50
 """A model judges up to so many labels that are too few to judge each other."""
 _FRAMES_A_CLIP = 5
 """Two good photos of one sitting can be as near as frames. So near copies are taken for frames only if a person has so
-many images for each one that is distinct, which nobody in the research data has."""
+many images for each one that is distinct, and twice so many in all."""
 
 
 @dataclass(frozen=True)
@@ -83,4 +83,4 @@ def _frames(vectors: Tensor, people: Tensor) -> Tensor:
     # If most people would be left one image, it is the matcher whose genuine pairs are all so near.
     if 2 * (distinct > 1).sum() < (sizes > 1).sum():
         return own
-    return firsts.where((sizes >= _FRAMES_A_CLIP * distinct)[people], own)
+    return firsts.where((sizes >= _FRAMES_A_CLIP * distinct.clamp_min(2))[people], own)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from qfr_torch.metrics.thresholds import Thresholds
-from qfr_torch.model.image_issues import UNFAMILIAR_MARGIN
+from qfr_torch.model.decisions import UNFAMILIAR_DECADES
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.linkage import average_linkage
@@ -66,7 +66,7 @@ def link_people(
         level = thresholds.at(max(linked_at, min(_STEP * false_links / len(means), _LAXEST_RATE)))
         clusters[~good], rate = _best_cluster(faces.probes[~good], means, level), max(rate, linked_at)
     if (left := (clusters < 0) & ~named).any():
-        among_poor = _link_poor(faces[left], defective[left], thresholds.at(rate / 10**UNFAMILIAR_MARGIN))
+        among_poor = _link_poor(faces[left], defective[left], thresholds.at(rate / 10**UNFAMILIAR_DECADES))
         clusters[left] = (among_poor + count).where(among_poor >= 0, -1)
     # A named face is in its person's cluster, however poor it is. A person with no good photo has one of their own.
     homes = torch.arange(count) + 3 * count

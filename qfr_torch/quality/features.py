@@ -16,12 +16,11 @@ _FARTHEST = 8.0
 """In standard deviations. It keeps one wild value from overflowing a back end."""
 _FADE = 0.15
 """In radii. Features mislead as soon as they are unfamiliar, so they are given up quickly."""
-_IMPROVEMENTS = (
-    {"log_eye_distance": 1.0},
-    {"log_sharpness": 1.0, "log_gradient": 0.5, "log_noise": 1.0},
-    {"log_sharpness": 1.0},
-)
-"""How this package's own measures move when a photo is only larger, has finer detail, or has crisper edges."""
+SIZE, SHARPNESS = "log_eye_distance", "log_sharpness"
+_RISE_WITH_SHARPNESS = SHARPNESS, "log_gradient", "log_noise"
+"""The names of this package's own measures that are high in a photo that is only larger, or only sharper."""
+_CLEARLY_SHARPER = 2.0
+"""In standard deviations. Less is within what the training photos show."""
 
 
 class QualityFeatures(nn.Module):
@@ -45,11 +44,7 @@ class QualityFeatures(nn.Module):
         self, sources: Sequence[tuple[str, QualitySource]], squares: bool = False, measures: Sequence[str] = ()
     ) -> None:
         super().__init__()
-        self.improvements = [
-            {list(measures).index(name): step for name, step in each.items()}
-            for each in _IMPROVEMENTS
-            if each.keys() <= set(measures)
-        ]
+        self.measures = list(measures) if "measures" in dict(sources) and {SIZE, SHARPNESS} & set(measures) else []
         self.sources = nn.ModuleList(source for _, source in sources)
         self.source_names, self.squares = [name for name, _ in sources], squares
         self.standardiser, self.familiarity = Standardiser(), Familiarity()
@@ -96,11 +91,9 @@ class QualityFeatures(nn.Module):
 
     def standardised(self, columns: Columns) -> Tensor:
         """The features (N, F) of ``columns`` in the training images' deviations, before any doubt or limit."""
-        return (
-            self._standardised(self._by_source(columns))
-            if self.sources
-            else self.limits.new_zeros(columns.failed.shape[0], 0)
-        )
+        if not self.sources:
+            return self.limits.new_zeros(columns.failed.shape[0], 0)
+        return self._standardised(self._by_source(columns))
 
     def forward(self, columns: Columns) -> tuple[Tensor, Tensor, Tensor]:
         """The features (N, F) of N images, their familiarity (N,), and their :meth:`standardised` values.
@@ -111,12 +104,13 @@ class QualityFeatures(nn.Module):
             standard = self.standardised(columns)
             return standard, standard.new_full(columns.failed.shape, torch.nan), standard
         standard = believed = self._standardised(parts := self._by_source(columns))
-        trust = self.familiarity(standard * self.camera_specific)
-        all_familiar = trust.is_cpu and not torch.compiler.is_compiling() and bool((trust == 1).all())
-        if self.improvements and not all_familiar:
+        if self.measures:
             first = sum(part.shape[1] for part in parts[: self.source_names.index("measures")])
-            believed = standard.where(trust == 1, self._unimproved(standard, first))
-            trust = self.familiarity(believed * self.camera_specific)
+            no_better = self._as_if_no_better(standard, first)
+            both = self.familiarity(torch.stack([standard, no_better]) * self.camera_specific)
+            believed, trust = standard.where(both[0] >= both[1], no_better), both.amax(0)
+        else:
+            trust = self.familiarity(standard * self.camera_specific)
         features = believed.clamp(-_FARTHEST, _FARTHEST).lerp(self.typical, (1 - trust) * self.replaced)
         features = features.clamp(self.limits[0], self.limits[1])
         return torch.cat([features, features.square() / 2], 1) if self.squares else features, trust[:, 0], standard
@@ -139,18 +133,19 @@ class QualityFeatures(nn.Module):
     def _standardised(self, parts: list[Tensor]) -> Tensor:
         return self.standardiser(torch.cat(parts, 1)).nan_to_num(0).clamp(-1e6, 1e6)
 
-    def _unimproved(self, standard: Tensor, first: int) -> Tensor:
-        """The features (N, F) of the most familiar photos that these could be improvements on.
+    def _as_if_no_better(self, standard: Tensor, first: int) -> Tensor:
+        """The features (N, F) if no photo were larger or clearly sharper than is typical.
 
-        None is taken below the training images' typical size or sharpness. The measures start in the column ``first``.
+        The samples' own measures start in the column ``first``.
         """
-        units = torch.diag(self.standardiser.gain)
-        for steps in self.improvements:
-            direction = torch.stack([step * units[first + column] for column, step in steps.items()]).sum(0)
-            main = first + next(iter(steps))
-            above_typical = (standard[:, main] - self.typical[main]) / direction[main].clamp_min(1e-12)
-            excess = self.familiarity.excess_along(standard * self.camera_specific, direction)
-            standard = standard - torch.minimum(excess, above_typical).clamp_min(0)[:, None] * direction
+        columns, above = torch.arange(standard.shape[1], device=standard.device), (standard - self.typical).clamp_min(0)
+        places = {name: first + place for place, name in enumerate(self.measures)}
+        if SIZE in places:
+            standard = standard - above * (columns == places[SIZE])
+        if SHARPNESS in places:
+            sharper = above[:, places[SHARPNESS], None]
+            rising = sum(columns == places[name] for name in _RISE_WITH_SHARPNESS if name in places)
+            standard = standard - torch.minimum(above, sharper) * (sharper > _CLEARLY_SHARPER) * rising
         return standard
 
     def _by_source(self, columns: Columns) -> list[Tensor]:

@@ -18,7 +18,7 @@ from qfr_torch.data.retake import common_defects
 from qfr_torch.data.samples import Samples, without_placeholders
 from qfr_torch.data.sketch import sketch
 from qfr_torch.data.trials import Trials, deal, permutation
-from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
+from qfr_torch.metrics.thresholds import COHORT_RATES, FEWEST_PEOPLE, Thresholds
 from qfr_torch.model.cohort import cohort_thresholds
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.signature import norm_range
@@ -29,13 +29,14 @@ from qfr_torch.training.drafts import FEWEST_IN_A_POPULATION, draft, population_
 from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
 from qfr_torch.training.supervised import train
-from qfr_torch.training.unlabelled import labelled_rows, lacks_labels
+from qfr_torch.training.unlabelled import FEWEST_IN_A_CROWD, labelled_rows, lacks_labels
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
 _MOST_UNLABELLED = 8192
 """Clustering compares every pair, and more images than these change the projection little."""
+_MOST_HELD_OUT = 1000
 _MANY_IMAGES, _REPEATS_A_DIMENSION = 5, 4
 """A projection is learnt from clusters if the median image's has so many, and they are so many for its size. Otherwise
 statistics over all the images serve better. Chosen on the moves between CFP, LFW and Yale B."""
@@ -114,27 +115,44 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
     # On a new camera, the model itself may find everyone alike. Adapted to a few people, it would not tell them apart.
     found = population_of(with_people(draft("raw", chosen, seed, torch.device("cpu")), chosen))
     if len(found) < FEWEST_IN_A_POPULATION or len(found.numbered().unique()) < FEWEST_PEOPLE:
-        raise InputError(
-            f"these images are mostly of a few people; adapt on {FEWEST_IN_A_POPULATION} different photos of "
-            f"{FEWEST_PEOPLE} people or more, or give subjects"
-        )
+        raise _too_few_people(f"{FEWEST_IN_A_POPULATION} different photos of {FEWEST_PEOPLE} people")
 
-    def adapted_to(images: Samples, people: Tensor) -> Verifier:
-        copy = deepcopy(source)
-        backend, _ = _adapt_backend(copy, images, people, deal(images.numbered(), source.backend.most_parts, seed))
-        return copy if backend is copy.backend else Verifier(copy.method, copy.front_end, backend, copy.calibration)
-
-    adapted = adapted_to(found, torch.zeros(len(found), dtype=torch.long))
-    if adapted.identity != source.identity:
-        found = with_people(adapted, chosen, to_learn_from=True)
-        found = found[~surplus(found.numbered())]
-        sizes, needed = found.numbered().bincount(), _REPEATS_A_DIMENSION * required(found.embeddings).shape[1]
-        if sizes[found.numbered()].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed:
-            adapted = adapted_to(found, found.numbered())
+    adapted, held_out = _adapted_to(source, found, torch.zeros(len(found), dtype=torch.long), seed)
+    if held_out.maps:
+        clustered = with_people(adapted, chosen, to_learn_from=True)
+        clustered = clustered[~surplus(clustered.numbered())]
+        people, needed = clustered.numbered(), _REPEATS_A_DIMENSION * required(found.embeddings).shape[1]
+        if (sizes := people.bincount())[people].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed:
+            adapted, held_out = _adapted_to(source, clustered, people, seed)
+        elif len(found.numbered().unique()) < FEWEST_IN_A_CROWD:
+            raise _too_few_people(f"{FEWEST_IN_A_CROWD} people")
     sides = (chosen[chosen.roles == "probe"], chosen[chosen.roles == "enrol"]) if chosen.has_sides else chosen
     if not (thresholds := cohort_thresholds(Scorer.of(adapted), sides)).cohort_images:
-        raise InputError(f"the model cannot tell {FEWEST_PEOPLE} people apart in these images; give subjects, or train")
-    return Verifier(source.method, adapted.front_end, adapted.backend, thresholds.as_calibration())
+        raise _too_few_people(f"{FEWEST_PEOPLE} people whom the model can tell apart")
+    calibration = replace(thresholds, maps=thresholds.maps + held_out.maps).as_calibration()
+    return Verifier(source.method, adapted.front_end, adapted.backend, calibration)
+
+
+def _adapted_to(source: Verifier, found: Samples, people: Tensor, seed: int) -> tuple[Verifier, Thresholds]:
+    """A copy of ``source`` for the images ``found``, and the thresholds that strangers whom it has not seen need.
+
+    A projection makes its own images less alike than any others. So each is scored by one that was fitted without it.
+    """
+    copy, parts = deepcopy(source), deal(found.numbered(), source.backend.most_parts, seed)
+    backend, without_each_part = _adapt_backend(copy, found, people, parts)
+    if backend is copy.backend:
+        return copy, Thresholds(copy.calibration)
+    impostor = []
+    for part, other in enumerate(without_each_part):
+        own = found[parts == part][:_MOST_HELD_OUT]
+        scores = Verifier(copy.method, copy.front_end, other, copy.calibration).score(own, own)
+        impostor.append(scores[own.numbered()[:, None] != own.numbered()])
+    thresholds = Thresholds(copy.calibration).raised_by(torch.cat(impostor), COHORT_RATES)
+    return Verifier(copy.method, copy.front_end, backend, copy.calibration), thresholds
+
+
+def _too_few_people(needed: str) -> InputError:
+    return InputError(f"these images are mostly of a few people; adapt on {needed} or more, or give subjects")
 
 
 @torch.no_grad()

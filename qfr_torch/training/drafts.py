@@ -23,7 +23,7 @@ _LINKS_TO_LEARN = 1.0
 """The false links that someone who repeats may have in training. It is far more than ``cluster`` allows, since the hard
 genuine pairs teach most, and would otherwise count as impostors. Chosen on the packs of ``benchmarks/people.py``."""
 FEWEST_IN_A_POPULATION = 100
-_MOST_COMPARED, _OUTSIDERS = 1000, 20
+_MOST_COMPARED, _OUTSIDERS = 1000, 30
 _LOW_QUANTILES = 0.05, 0.3
 """Even in a library of two people, these quantiles of the outsiders' scores are impostors'."""
 
@@ -31,14 +31,16 @@ _LOW_QUANTILES = 0.05, 0.3
 def draft(method: str, samples: Samples, seed: int, device: torch.device) -> Verifier:
     """A model of usable ``samples`` that takes them all for different people, with a guess at its thresholds.
 
-    Those are a Gaussian's, through the lowest scores of the images that are least like the rest: these cannot be of a
-    person who has most of the photos. Clustering then raises them, with the images as the cohort.
+    Those are a Gaussian's, through the low scores among a few outsiders, each the image least like those before it, so
+    that no one person has most of them. Clustering then raises them, with the images as the cohort.
     """
     (config,) = configure([method], {})
     verifier = fit_population(config, samples.replace(subjects=np.arange(len(samples)), roles=None), seed)
     few = samples[permutation(len(samples), seed)[:_MOST_COMPARED]]
-    scores = verifier.score(few, few).fill_diagonal_(torch.nan)
-    low, high = np.nanquantile(scores[scores.nanmean(1).argsort()[:_OUTSIDERS]], _LOW_QUANTILES).tolist()
+    scores, outsiders = verifier.score(few, few), [0]
+    while len(outsiders) < min(_OUTSIDERS, len(few)):
+        outsiders.append(int(scores[outsiders].amax(0).index_fill_(0, torch.tensor(outsiders), torch.inf).argmin()))
+    low, high = np.nanquantile(scores.fill_diagonal_(torch.nan)[outsiders][:, outsiders], _LOW_QUANTILES).tolist()
     first, second = map(NormalDist().inv_cdf, _LOW_QUANTILES)
     deviates = torch.special.ndtri(torch.linspace(0, 1, 10**5, dtype=torch.float64)[1:-1])
     verifier.calibration.fit_thresholds(Distribution(low + (deviates - first) * (high - low) / (second - first)))

@@ -28,7 +28,7 @@ _MOST_CLUSTERED = 200_000
 _REPEATED_SHARE = 0.25
 """This share of the images must repeat someone. With less, the mates that are found are only those of good photos, and
 teach that a poor one never matches. Chosen on LFW with degraded photos."""
-_FEWEST_IN_A_CROWD, _FREQUENT = 80, 5
+FEWEST_IN_A_CROWD, _FREQUENT = 80, 5
 """Fewer people cannot support an FMR of 0.1% by one image each. A frequent person's other images only seem to."""
 _FEWEST_VOUCHING = 4
 """So many labelled people with several photos are learnt from, however few of the other images repeat."""
@@ -106,10 +106,10 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
         verifier, cleaned = _on_guesses(config, found, engine)
         left_out = replace(left_out, repeats=cleaned.repeats)
     else:
-        if len(sizes) < _FEWEST_IN_A_CROWD and sizes.max() >= _FREQUENT:
+        if len(sizes) < FEWEST_IN_A_CROWD and sizes.max() >= _FREQUENT:
             raise InputError(
                 f"these images are mostly of a few people, about {len(sizes)}; without labels, training needs "
-                f"{_FEWEST_IN_A_CROWD} people, or {FEWEST_PEOPLE} who each have several photos. Add people, "
+                f"{FEWEST_IN_A_CROWD} people, or {FEWEST_PEOPLE} who each have several photos. Add people, "
                 "or give subjects"
             )
         verifier = fit_population(config, population_of(found), engine.seed)
