@@ -16,11 +16,11 @@ _FARTHEST = 8.0
 """In standard deviations. It keeps one wild value from overflowing a back end."""
 _FADE = 0.15
 """In radii. Features mislead as soon as they are unfamiliar, so they are given up quickly."""
-SIZE, SHARPNESS = "log_eye_distance", "log_sharpness"
-_RISE_WITH_SHARPNESS = SHARPNESS, "log_gradient", "log_noise"
-"""The names of this package's own measures that are high in a photo that is only larger, or only sharper."""
-_CLEARLY_SHARPER = 2.0
-"""In standard deviations. Less is within what the training photos show."""
+SIZE, SHARPNESS, _GRADIENT, _NOISE = "log_eye_distance", "log_sharpness", "log_gradient", "log_noise"
+"""This package's own measures that are high in a photo that is only larger, and the three for one that is sharper."""
+_CLEARLY_SHARPER, _GRAIN = 2.0, 0.5
+"""In standard deviations: how far above the typical sharpness a sharper photo lies, and how much further its noise
+may, before it is grainy instead. Set on CFP, and on LFW as sharpened and with noise added."""
 
 
 class QualityFeatures(nn.Module):
@@ -144,8 +144,10 @@ class QualityFeatures(nn.Module):
             standard = standard - above * (columns == places[SIZE])
         if SHARPNESS in places:
             sharper = above[:, places[SHARPNESS], None]
-            rising = sum(columns == places[name] for name in _RISE_WITH_SHARPNESS if name in places)
-            standard = standard - torch.minimum(above, sharper) * (sharper > _CLEARLY_SHARPER) * rising
+            noise = above[:, places.get(_NOISE, places[SHARPNESS]), None]
+            sharper = sharper * (sharper > _CLEARLY_SHARPER) * (noise < sharper + _GRAIN)
+            rising = sum(columns == places[name] for name in (SHARPNESS, _GRADIENT, _NOISE) if name in places)
+            standard = standard - torch.minimum(above, sharper) * rising
         return standard
 
     def _by_source(self, columns: Columns) -> list[Tensor]:
