@@ -32,7 +32,7 @@ def about_threshold(rule: DecisionRule) -> str:
         checks.append("the gallery's own people")
     if not checks:
         return f"{text}, as set in training, and not checked against a cohort."
-    moved = rule.threshold - rule.thresholds.trained.rough_threshold(rule.fmr)
+    moved = rule.threshold - rule.thresholds.of_training(rule.fmr)
     text += f", checked against {' and '.join(checks)}. "
     text += f"It moved by {moved:+.3g} from training's." if moved else "Training's threshold holds."
     return text + " A face that resembles many of them needs more." * by_probe

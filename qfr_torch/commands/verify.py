@@ -33,7 +33,7 @@ def run(job: Job[VerifyOptions]) -> None:
             json.dumps(
                 {
                     "outcome": outcome,
-                    "reasons": re.split("; (?=the gallery image)", reason) if reason else [],
+                    "reasons": re.split("; (?=the (?:probe|gallery image|same defect) )", reason) if reason else [],
                     "codes": [code] if code else [],
                     **known,
                     **about,

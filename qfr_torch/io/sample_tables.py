@@ -1,6 +1,7 @@
 """Samples as a table: one row an image, with its embedding, its quality features or its photo's path."""
 
 import re
+import warnings
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -71,10 +72,16 @@ def join_labels(samples: Samples, path: Path, choices: Choices | None = None, pa
         labels = _Reader(open_image_table(path), choices, labels=True).samples(samples)
     in_order = len(labels) == len(samples) and len(np.unique(samples.names if samples.has_names else [])) < len(samples)
     if samples.has_names and labels.has_names and not in_order:
-        if (rows := find(samples.names, labels.names, str(path))).min() >= 0:
+        rows = find(samples.names, labels.names, str(path))
+        if partly and rows.max() >= 0 and labels.subjects is not None:
+            if len(lost := np.setdiff1d(np.flatnonzero(labels.subjects != ""), rows)):
+                warnings.warn(f"{path} names {some(labels.names[lost])}, which the images lack", stacklevel=1)
+            given = np.where(rows < 0, "", labels.subjects[rows])
+            return samples.replace(
+                subjects=given if samples.subjects is None else np.where(given == "", samples.subjects, given)
+            )
+        if rows.min() >= 0:
             labels = labels[rows].replace(names=samples.names)
-        elif partly and rows.max() >= 0 and labels.subjects is not None:
-            return samples.replace(subjects=np.where(rows < 0, "", labels.subjects[rows]))
         elif samples.embeddings is None or rows.max() >= 0:
             raise InputError(f"{path} has no row for {some(samples.names[rows < 0], 3)}; add one for each image")
     if len(labels) != len(samples):

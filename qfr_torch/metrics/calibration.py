@@ -136,7 +136,7 @@ class Calibration(nn.Module):
         """The threshold for ``fmr``, extrapolated if too few pairs support it. An unfitted model accepts nothing."""
         if self.supports(fmr) or not self.impostors:
             return self._from_table(fmr)
-        return self._from_table(self.lowest_rate * (1 + 1e-9)) + self.decade * math.log10(self.lowest_rate / fmr)
+        return self._from_table(self.lowest_rate) + self.decade * math.log10(self.lowest_rate / fmr)
 
     def mean_of_top(self, share: float) -> float:
         """The mean of the highest ``share`` of the impostor scores."""
@@ -145,14 +145,14 @@ class Calibration(nn.Module):
     def _from_table(self, fmr: float) -> float:
         if not self.impostors:
             return math.inf
-        place = int((self.false_matches.double() <= fmr * self.impostors).sum()) - 1
+        place = int((self.false_matches.double() <= fmr * self.impostors * (1 + 1e-12)).sum()) - 1
         return float(self.threshold_bits.view(torch.float64)[place])
 
     def set_thresholds(self, threshold: Callable[[float], float], lowest_rate: float) -> None:
         """Takes the ``threshold`` of each false match rate from elsewhere, down to ``lowest_rate``."""
         impostors = max(self.impostors, round(FEWEST_FALSE_MATCHES / lowest_rate))
         self.false_matches = torch.from_numpy(tail_ranks(impostors, _TABLE_DETAIL))
-        rates = [max(count, FEWEST_FALSE_MATCHES) / impostors * (1 + 1e-9) for count in self.false_matches.tolist()]
+        rates = [max(count, FEWEST_FALSE_MATCHES) / impostors for count in self.false_matches.tolist()]
         self.threshold_bits = _bits([*map(threshold, rates)])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
@@ -28,18 +29,27 @@ class Thresholds:
 
     Attributes:
         trained: The model's calibration.
+        ceiling: The highest score that there can be.
         maps: For each other set of impostor scores, the map from training's thresholds to that set's.
         cohort_images, cohort_pairs: The size of the cohort that was read, if any, and its number of impostor pairs.
     """
 
     trained: Calibration
+    ceiling: float = math.inf
     maps: tuple[AffineMap, ...] = ()
     cohort_images: int = 0
     cohort_pairs: int = 0
 
     def at(self, fmr: float) -> float:
-        """The strictest threshold for ``fmr``. It is extrapolated below :attr:`lowest_rate`."""
-        return self.raised(self.trained.rough_threshold(fmr))
+        """The strictest threshold for ``fmr``."""
+        return self.raised(self.of_training(fmr))
+
+    def of_training(self, fmr: float) -> float:
+        """Training's own. One that is extrapolated goes at most halfway to the ceiling, so that something can match."""
+        if self.trained.supports(fmr):
+            return self.trained.rough_threshold(fmr)
+        halfway = (self.trained.rough_threshold(self.trained.lowest_rate) + self.ceiling) / 2
+        return min(self.trained.rough_threshold(fmr), halfway)
 
     def raised(self, trained: float) -> float:
         """The strictest threshold that corresponds to one of training's."""
@@ -64,7 +74,7 @@ class Thresholds:
 
         Training's tail is shifted and stretched to pass through those scores at the two false match ``rates``.
         """
-        lax, strict = map(self.trained.rough_threshold, rates)
+        lax, strict = map(self.of_training, rates)
         low, high = np.quantile(impostor.cpu().numpy(), [1 - rate for rate in rates]).tolist()
         scale = (high - low) / (strict - lax) if strict > lax and high > low else 1.0
         return replace(self, maps=(*self.maps, AffineMap(scale, high - scale * strict)))

@@ -13,6 +13,7 @@ from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.thresholds import FEWEST_PEOPLE, Thresholds
 from qfr_torch.model.encoded import Encoded
 from qfr_torch.model.gallery import Gallery, entries_at, entries_of
+from qfr_torch.model.image_issues import rare_defects
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import score_matrix
 from qfr_torch.numerics.precision import inference
@@ -34,21 +35,23 @@ def cohort_thresholds(scorer: Scorer, cohort: Cohort) -> Thresholds:
         raise InputError("a cohort is Samples, a Gallery, or a (probes, gallery) pair of them")
     if scorer.front_end.black_boxes:
         raise InputError("this model was trained on a black box's scores; give them to qfr score with scores=")
-    sides, trained = sides[:1] if sides[0] is sides[-1] else sides, Thresholds(scorer.calibration)
+    sides, trained = sides[:1] if sides[0] is sides[-1] else sides, scorer.thresholds
     if min(len(entries_of(side)) for side in sides) < FEWEST_PEOPLE:
         return trained
-    drawn = [_both_ways(scorer, _draw(side, _MOST_IMAGES // len(sides))) for side in sides]
+    sides = [_draw(side, _MOST_IMAGES // len(sides)) for side in sides]
+    drawn = [_both_ways(scorer, side) for side in sides]
     probes, entries = (Encoded.join(each) for each in zip(*drawn, strict=True))
     scores = score_matrix(scorer, probes, Gallery(entries, np.arange(len(entries)).astype(str), None)).cpu()
-    rows = torch.arange(len(scores))
-    return trained.raised_by_cohort(
-        scores, (rows[:, None] < len(drawn[0][0])) & (rows >= len(rows) - len(drawn[-1][0]))
-    )
+    # A pair that shares a rare defect never matches, so its score says nothing of the rate.
+    rare = torch.from_numpy(np.concatenate([rare_defects(scorer.front_end, side) for side in sides]))
+    scores.masked_fill_(rare[:, None] & rare > 0, torch.nan)
+    rows, sizes = torch.arange(len(scores)), [len(entries_of(side)) for side in sides]
+    return trained.raised_by_cohort(scores, (rows[:, None] < sizes[0]) & (rows >= len(rows) - sizes[-1]))
 
 
 def matrix_thresholds(scorer: Scorer, rescored: Comparisons) -> Thresholds:
     """:func:`cohort_thresholds` for a black box, from a ``rescored`` matrix. A list of pairs shows nothing."""
-    trained = Thresholds(scorer.calibration)
+    trained = scorer.thresholds
     if rescored.scores.ndim != 3 or rescored.probes is None or rescored.gallery is None:
         return trained
     names = rescored.probes.names, rescored.gallery.names

@@ -146,30 +146,27 @@ class DecisionRule:
             excess: (N,) how far above training's threshold each pair's probe needs to score.
         """
         values, calibration = scores.double().cpu().numpy(), self.thresholds.trained
-        trained, threshold = calibration.rough_threshold(self.fmr), self.threshold
+        trained, threshold = self.thresholds.of_training(self.fmr), self.threshold
         # An unfitted model's thresholds are infinite, and its decade is NaN.
         other_camera = (probes.better | gallery.better) * _OTHER_CAMERA_DECADES * calibration.decade
         lowest = np.fmax(threshold, trained + np.maximum(excess, other_camera))
         needed = np.fmax(
             lowest, trained + (probes.unfamiliar | gallery.unfamiliar) * UNFAMILIAR_DECADES * calibration.decade
         )
-        doubtful = (lowest <= values) & (values < needed)
         causes = {
             "unusable": probes.unusable | gallery.unusable,
             "several_faces": probes.several_faces | gallery.several_faces,
             "shared_defect": probes.rare_defects & gallery.rare_defects > 0,
             "no_score": np.isnan(values),
-            "unfamiliar": doubtful,
+            "unfamiliar": (lowest <= values) & (values < needed),
             "retake": (probes.advice != "") | (gallery.advice != ""),
         }
         codes = np.select(list(causes.values()), list(causes), "").astype(object)
         outcomes = np.where(values >= needed, "match", "no_match").astype("U12")
         outcomes[(codes != "") & (codes != "retake")] = "inconclusive"
         reasons = np.where(codes == "no_score", "the pair has no score", "").astype(object)
-        for row in np.flatnonzero((codes != "") & (codes != "no_score")):
-            sides = ("the probe", probes), ("the gallery image", gallery)
-            said = ((name, side.advice[row] or (doubtful[row] and side.difference[row])) for name, side in sides)
-            reasons[row] = "; ".join(f"{name} {words}" for name, words in said if words)
+        for row in np.flatnonzero((codes != "") & (codes != "no_score")).tolist():
+            reasons[row] = _reason(codes[row], row, {"the probe": probes, "the gallery image": gallery})
         return Decisions(outcomes, scores, threshold, reasons, codes, needed)
 
     def decide_hits(
@@ -199,6 +196,16 @@ class DecisionRule:
             found.outcomes[second], found.codes[second] = "inconclusive", "named_in_photo"
             found.reasons[second] = [f"another face in this photo is more like {name}" for name in people[second]]
         return found
+
+
+def _reason(code: str, row: int, sides: dict[str, ImageIssues]) -> str:
+    """The words for the pair in ``row``, as clauses that each begin with "the"."""
+    clauses = [f"{name} {side.advice[row]}" for name, side in sides.items() if side.advice[row]]
+    if code == "unfamiliar":
+        clauses += [f"{name} {side.difference[row]}" for name, side in sides.items() if side.difference[row]]
+    if code == "shared_defect":
+        clauses.append("the same defect in both photos can make anyone look alike")
+    return "; ".join(clauses)
 
 
 @inference

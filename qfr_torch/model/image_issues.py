@@ -75,13 +75,10 @@ class ImageIssues:
         """Those of the entries of ``side``, which a model with this ``front_end`` has ``encoded``."""
         entries, unusable = entries_of(side), encoded.failed.cpu().numpy()
         advice, difference = np.full((2, len(unusable)), "", dtype=object)
-        several_faces, rare = np.zeros(len(unusable), dtype=bool), np.zeros(len(unusable), dtype=np.uint8)
+        several_faces = np.zeros(len(unusable), dtype=bool)
         if entries.retake is not None and (poor := entries.retake != "").any():
             advice[poor] = np.char.add("should be taken again: ", entries.retake[poor])
             several_faces = having(entries.retake, Defect.SEVERAL_FACES)
-            for bit, defect in enumerate(Defect):
-                if defect not in front_end.signature.defects:
-                    rare[having(entries.retake, defect)] |= 1 << bit
         failures = entries.failures if isinstance(entries, Samples) else None
         for row in np.flatnonzero(unusable):
             advice[row] = f"cannot be used: {(failures is not None and failures[row]) or NO_EMBEDDING}"
@@ -89,7 +86,25 @@ class ImageIssues:
             difference[rows] = _UNLIKE
             if encoded.description is not None:
                 difference[rows] += _causes(front_end.feature_names(), encoded.description[rows].cpu().numpy())
-        return ImageIssues(unusable, several_faces, rare, advice, difference, _are_better(front_end, encoded))
+        return ImageIssues(
+            unusable,
+            several_faces,
+            rare_defects(front_end, entries),
+            advice,
+            difference,
+            _are_better(front_end, encoded),
+        )
+
+
+def rare_defects(front_end: FrontEnd, side: Samples | Gallery) -> np.ndarray:
+    """For each entry of ``side``, a bit (N,) for each of its defects that was rare among the training photos."""
+    entries = entries_of(side)
+    rare = np.zeros(len(entries), dtype=np.uint8)
+    if entries.retake is not None and len(poor := np.flatnonzero(entries.retake != "")):
+        for bit, defect in enumerate(Defect):
+            if defect not in front_end.signature.defects:
+                rare[poor[having(entries.retake[poor], defect)]] |= 1 << bit
+    return rare
 
 
 def _are_better(front_end: FrontEnd, encoded: Encoded) -> np.ndarray:

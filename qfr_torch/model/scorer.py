@@ -1,5 +1,6 @@
 """The three steps from samples to a tile of scores: encode each image, prepare each side, and compare."""
 
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.data.templates import Templates, template_rows
 from qfr_torch.matchers.client_thresholds import hold_out
 from qfr_torch.metrics.calibration import Calibration
+from qfr_torch.metrics.thresholds import Thresholds
 from qfr_torch.model.encoded import Encoded, Outline, Prepared, PreparedGallery, Tile
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.gallery import Gallery
@@ -63,6 +65,12 @@ class Scorer:
     def like(self) -> Tensor:
         """A tensor of the model's device and type."""
         return self.front_end.like
+
+    @property
+    def thresholds(self) -> Thresholds:
+        """Those from training. An inner product that is not calibrated is a cosine."""
+        bounded = self.backend.inner_product and not self.backend.calibrated
+        return Thresholds(self.calibration, 1.0 if bounded else math.inf)
 
     def can_divide(self, gallery: Samples | Gallery) -> TypeGuard[Samples]:
         """Whether ``gallery`` is samples that may be encoded a few rows at a time."""

@@ -12,7 +12,6 @@ from qfr_torch.data.pairs import PairList
 from qfr_torch.data.trials import Trials
 from qfr_torch.metrics.distribution import Classes, Distribution
 from qfr_torch.metrics.histogram import Histogram
-from qfr_torch.metrics.thresholds import Thresholds
 from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.encoded import Tile
 from qfr_torch.model.image_issues import ImageIssues
@@ -80,7 +79,7 @@ class TrialScorer:
                 (trials.gallery, self._gallery.encoded, self._gallery_place, pairs.gallery),
             )
         )
-        rule = DecisionRule(self.scorer, fmr, Thresholds(self.scorer.calibration))
+        rule = DecisionRule(self.scorer, fmr, self.scorer.thresholds)
         return rule.decide(scores, probes, gallery, np.zeros(len(pairs))).outcomes == "inconclusive"
 
     @torch.no_grad()

@@ -233,7 +233,9 @@ class Verifier(nn.Module):
         """
         scorer = self._scorer(gallery)
         if fpir is not None:
-            entries, watch_list = len(entries_of(gallery)), WatchList.of(scorer, gallery)
+            if not (entries := len(entries_of(gallery))):
+                raise InputError("the gallery is empty")
+            watch_list = WatchList.of(scorer, gallery)
             return DecisionRule.for_search(scorer, fpir, entries, watch_list, self._thresholds(cohort))
         if cohort is not None or job is None:
             thresholds = self._thresholds(cohort)
@@ -348,7 +350,7 @@ class Verifier(nn.Module):
     def _thresholds(self, cohort: Cohort | None) -> Thresholds:
         """Training's thresholds, raised by any cohort that the user named. One that can show nothing is warned of."""
         if cohort is None:
-            return Thresholds(self.calibration)
+            return self._scorer().thresholds
         for side in cohort if isinstance(cohort, tuple | list) else [cohort]:
             self._scorer(side)
         if not (thresholds := cohort_thresholds(self._scorer(), cohort)).cohort_images:

@@ -16,6 +16,7 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.metrics.thresholds import FEWEST_PEOPLE, Thresholds
 from qfr_torch.model.encoded import Encoded
 from qfr_torch.model.gallery import Gallery, entries_at, entries_of
+from qfr_torch.model.image_issues import rare_defects
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.tiling import score_matrix
 from qfr_torch.numerics.blocks import spans
@@ -72,9 +73,11 @@ def _read(scorer: Scorer, gallery: Samples | Gallery) -> WatchList:
     entries = entries_of(gallery)
     if entries.subjects is None:
         return WatchList(len(entries))
-    named = np.flatnonzero(entries.subjects != "")
-    firsts = named[np.unique(entries.subjects[named], return_index=True)[1]]
-    people = len(firsts) + len(entries) - len(named)
+    named = entries.subjects != ""
+    people = len(np.unique(entries.subjects[named])) + int((~named).sum())
+    # Entries with a rare defect are alike for that alone, and such pairs never match.
+    sound = np.flatnonzero(named & (rare_defects(scorer.front_end, entries) == 0))
+    firsts = sound[np.unique(entries.subjects[sound], return_index=True)[1]]
     if len(firsts) < FEWEST_PEOPLE:
         return WatchList(people)
     chosen = np.sort(firsts[:: -(-len(firsts) // _MOST_REFERENCES)])

@@ -28,27 +28,38 @@ def cluster(verifier: Verifier, samples: Samples) -> np.ndarray:
     require_kind("the model", verifier, Verifier)
     require_kind("samples", samples, Samples)
     samples = without_placeholders(samples.replace(templates=None))
-    if samples.subjects is not None and "path" in samples.extra:
+    if samples.subjects is not None:
         # A folder's name may be an event's. It can name a cluster afterwards, but must not force one.
-        guessed = np.char.find(samples.extra["path"].astype(str), samples.subjects) >= 0
-        samples = samples.replace(subjects=np.where(guessed, "", samples.subjects))
+        samples = samples.replace(subjects=np.where(_are_from_paths(samples), "", samples.subjects))
     return find_people(Scorer.of(verifier), samples)
 
 
 def name_clusters(samples: Samples, clusters: np.ndarray) -> np.ndarray:
     """The person (N,) in each image: the subject who has most of their images in its cluster, if there is one.
 
-    Two folders may show the same person, whose cluster is then called ``ann or holiday``.
+    A name that was given beats a folder's. Two folders may show one person, whose cluster is then ``ann or holiday``.
     """
     names: dict[int, list[str]] = {}
     if samples.subjects is not None:
-        named = (samples.subjects != "") & (clusters >= 0)
+        named, guessed = (samples.subjects != "") & (clusters >= 0), _are_from_paths(samples)
         sizes = Counter(samples.subjects[named].tolist())
         together = Counter(zip(samples.subjects[named].tolist(), clusters[named].tolist(), strict=True))
         for (subject, number), count in sorted(together.items()):
             if 2 * count > sizes[subject]:
                 names.setdefault(number, []).append(subject)
+        given = named & ~guessed
+        names |= {
+            int(number): [subject] for number, subject in zip(clusters[given], samples.subjects[given], strict=True)
+        }
     return np.array([" or ".join(names.get(number, [])) for number in clusters.tolist()], dtype=str)
+
+
+def _are_from_paths(samples: Samples) -> np.ndarray:
+    """The mask (N,) of the subjects that a folder or the file of their photo begins with."""
+    if "path" not in samples.extra:
+        return np.zeros(len(samples), dtype=bool)
+    paths = np.char.add("/", np.char.replace(samples.extra["path"].astype(str), "\\", "/"))
+    return np.char.find(paths, np.char.add("/", samples.column("subjects"))) >= 0
 
 
 @inference

@@ -10,7 +10,6 @@ import torch.nn.functional as F
 
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.data.samples import NUMERIC, Samples
-from qfr_torch.metrics.thresholds import Thresholds
 from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.gallery import Gallery
 from qfr_torch.model.image_issues import NO_EMBEDDING
@@ -22,6 +21,8 @@ from qfr_torch.people.labels import LabelFit
 _FEWEST_JUDGED, _MOST_STRAYS = 4, 0.7
 """An enrolment of so many images is refused if this share of them do not fit their person's others."""
 _PEOPLE_AT_ONCE = 50
+_LAX_RATE = 0.01
+"""A person is refused if no photo of theirs would match itself even at this false match rate."""
 
 
 class Enrolled(NamedTuple):
@@ -37,7 +38,7 @@ def add_people(verifier: Verifier, gallery: Gallery | None, samples: Samples) ->
     """``gallery`` with each of ``samples`` in its subject's template. A photo that it has already changes nothing."""
     if verifier.method.black_boxes:
         raise InputError("this model rescores a black box, which keeps its own gallery; use qfr score with scores=")
-    faults = _faults(verifier, samples)
+    faults = _faults(verifier, gallery, samples)
     refused = {str(name): str(fault) for name, fault in zip(samples.names, faults, strict=True) if fault}
     if len(refused) == len(samples):
         return Enrolled(gallery, 0, 0, refused)
@@ -87,16 +88,16 @@ def _check_faces(verifier: Verifier, members: Samples, new: np.ndarray) -> None:
         )
 
 
-def _faults(verifier: Verifier, samples: Samples) -> np.ndarray:
+def _faults(verifier: Verifier, gallery: Gallery | None, samples: Samples) -> np.ndarray:
     """Why each image must stay out of a template, or nothing."""
-    rate = max(verifier.method.fmr, verifier.calibration.lowest_rate)
-    itself = DecisionRule(Scorer.of(verifier), rate, Thresholds(verifier.calibration)).verify(samples, samples)
+    rate = max(verifier.method.fmr, _LAX_RATE, verifier.calibration.lowest_rate)
+    itself = DecisionRule(scorer := Scorer.of(verifier), rate, scorer.thresholds).verify(samples, samples)
     faults = np.full(len(samples), "", dtype=object)
-    faults[itself.scores.cpu().numpy() < itself.thresholds] = "it is too poor ever to match, even itself; take it again"
+    people = samples.column("subjects")
+    findable = [*people[itself.scores.cpu().numpy() >= itself.thresholds], *(gallery.people if gallery else ())]
+    faults[~np.isin(people, findable)] = "this person's photos are too poor to match even themselves; take others"
     faults[itself.codes == "unusable"] = NO_EMBEDDING
-    faults[samples.column("subjects") == ""] = (
-        "nothing says whom it shows; give person=NAME, or a folder for each person"
-    )
+    faults[people == ""] = "nothing says whom it shows; give person=NAME, or a folder for each person"
     faults[itself.codes == "several_faces"] = "it has several faces, any of which could be meant"
     return faults if samples.failures is None else np.where(samples.failures == "", faults, samples.failures)
 

@@ -58,20 +58,34 @@ def link_people(
     Args:
         defective, unfamiliar: (N,) masks of the poor ones: those with a rare defect, and those unlike training's.
     """
-    good, named, count = ~defective & ~unfamiliar, faces.known >= 0, len(faces.known)
+    good, count = ~defective & ~unfamiliar, len(faces.known)
     clusters, rate = torch.full((count,), -1), false_links / _FEWEST_CLUSTERS
     if good.any():
         clusters[good], linked_at = _link_good(faces[good], thresholds, false_links)
         means = group_means(faces.entries[good], clusters[good].to(faces.entries.device)).means
         level = thresholds.at(max(linked_at, min(_STEP * false_links / len(means), _LAXEST_RATE)))
         clusters[~good], rate = _best_cluster(faces.probes[~good], means, level), max(rate, linked_at)
-    if (left := (clusters < 0) & ~named).any():
+    if (left := clusters < 0).any():
         among_poor = _link_poor(faces[left], defective[left], thresholds.at(rate / 10**UNFAMILIAR_DECADES))
         clusters[left] = (among_poor + count).where(among_poor >= 0, -1)
-    # A named face is in its person's cluster, however poor it is. A person with no good photo has one of their own.
-    homes = torch.arange(count) + 3 * count
-    homes[faces.known[good & named]] = clusters[good & named]
-    return homes[faces.known].where(named, clusters)
+    return _with_names_kept(clusters, faces.known, good)
+
+
+def _with_names_kept(clusters: Tensor, known: Tensor, good: Tensor) -> Tensor:
+    """``clusters`` (N,), which are below 3 N, with every ``known`` person's faces in one, however poor they are.
+
+    That is the cluster of their ``good`` faces; or else one that a poor face matched, unless another person has it.
+    """
+    named = known >= 0
+    homes: dict[int, int] = {}
+    taken = {-1}
+    for rows in (named & good, named & ~good):
+        for person, cluster in zip(known[rows].tolist(), clusters[rows].tolist(), strict=True):
+            if person not in homes and cluster not in taken:
+                homes[person] = cluster
+                taken.add(cluster)
+    own = [homes.get(person, 3 * len(known) + person) for person in known[named].tolist()]
+    return clusters.masked_scatter(named, clusters.new_tensor(own))
 
 
 def _link_good(faces: Faces, thresholds: Thresholds, false_links: float) -> tuple[Tensor, float]:

@@ -25,7 +25,14 @@ from qfr_torch.model.signature import norm_range
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training.cleaning import clean, surplus
-from qfr_torch.training.drafts import FEWEST_IN_A_POPULATION, draft, population_of, with_people
+from qfr_torch.training.drafts import (
+    FEWEST_IN_A_POPULATION,
+    draft,
+    population_of,
+    require_variety,
+    wary_of_defects,
+    with_people,
+)
 from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
 from qfr_torch.training.supervised import train
@@ -111,9 +118,14 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
     if len(usable) < FEWEST_IN_A_POPULATION:
         raise InputError(f"adapting without labels needs {FEWEST_IN_A_POPULATION} usable images, and has {len(usable)}")
     chosen = samples[usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]]
-    chosen = chosen.replace(subjects=None, templates=None, groups=None)
-    # On a new camera, the model itself may find everyone alike. Adapted to a few people, it would not tell them apart.
-    found = population_of(with_people(draft("raw", chosen, seed, torch.device("cpu")), chosen))
+    chosen = chosen.replace(templates=None, groups=None)
+    # On another kind of photo the model may find everyone alike, so the cosine says who is who.
+    if (source.trust(chosen) < 1).float().mean() > 0.5:
+        found = with_people(draft("raw", chosen, seed, torch.device("cpu")), chosen)
+        require_variety(found, chosen)
+    else:
+        found = with_people(wary_of_defects(deepcopy(source), chosen), chosen)
+    found = population_of(found)
     if len(found) < FEWEST_IN_A_POPULATION or len(found.numbered().unique()) < FEWEST_PEOPLE:
         raise _too_few_people(f"{FEWEST_IN_A_POPULATION} different photos of {FEWEST_PEOPLE} people")
 
@@ -127,6 +139,8 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
         elif len(found.numbered().unique()) < FEWEST_IN_A_CROWD:
             raise _too_few_people(f"{FEWEST_IN_A_CROWD} people")
     sides = (chosen[chosen.roles == "probe"], chosen[chosen.roles == "enrol"]) if chosen.has_sides else chosen
+    # Pairs that share a defect will be decided if it is common here, so the thresholds must hold for them.
+    adapted.front_end.signature = replace(adapted.front_end.signature, defects=common_defects(samples.retake))
     if not (thresholds := cohort_thresholds(Scorer.of(adapted), sides)).cohort_images:
         raise _too_few_people(f"{FEWEST_PEOPLE} people whom the model can tell apart")
     calibration = replace(thresholds, maps=thresholds.maps + held_out.maps).as_calibration()

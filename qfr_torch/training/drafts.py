@@ -5,11 +5,15 @@ from statistics import NormalDist
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
+from qfr_torch.backends.base import required
+from qfr_torch.base.errors import InputError
 from qfr_torch.data.retake import common_defects
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.distribution import Distribution
+from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.groups import places_in_groups
@@ -23,6 +27,8 @@ _LINKS_TO_LEARN = 1.0
 """The false links that someone who repeats may have in training. It is far more than ``cluster`` allows, since the hard
 genuine pairs teach most, and would otherwise count as impostors. Chosen on the packs of ``benchmarks/people.py``."""
 FEWEST_IN_A_POPULATION = 100
+_ALL_ALIKE, _MOSTLY_ALONE = 0.4, 0.5
+"""A median cosine that one person's photos have in LFW, and the share of clusters to images that those then come to."""
 _MOST_COMPARED, _OUTSIDERS = 1000, 30
 _LOW_QUANTILES = 0.05, 0.3
 """Even in a library of two people, these quantiles of the outsiders' scores are impostors'."""
@@ -71,10 +77,30 @@ def with_people(verifier: Verifier, samples: Samples, to_learn_from: bool = Fals
     return samples.replace(subjects=people)
 
 
+def require_variety(found: Samples, given: Samples) -> None:
+    """Refuses images that the cosine has ``found`` to be of many people, but that may well be of one.
+
+    Only a model can tell: one person's photos are all alike, but under some networks so are strangers'. Nothing
+    need be told if the ``given`` samples all have subjects.
+    """
+    if found.are_pixels or (given.subjects is not None and (given.subjects != "").all()):
+        return
+    units, sizes = (
+        F.normalize(required(found[:: -(-len(found) // _MOST_COMPARED)].embeddings).float()),
+        found.numbered().bincount(),
+    )
+    if len(sizes) > _MOSTLY_ALONE * len(found) and (units @ units.T).median() > _ALL_ALIKE:
+        raise InputError(
+            "these faces are all alike, and may be one person or all different; give each image a subject, or to "
+            "cluster them, name a model with checkpoint="
+        )
+
+
 def population_of(found: Samples) -> Samples:
-    """One image of each person ``found``, and if they are few, their second and further ones.
+    """One image of each person ``found``, and if they are few, some more of each.
 
     A model of the population would take what tells the frequent people apart for a nuisance.
     """
     places = places_in_groups(found.numbered())
-    return found[places.argsort(stable=True)[: max(int((places == 0).sum()), FEWEST_IN_A_POPULATION)].sort().values]
+    rows = places.argsort(stable=True)[: max(int((places == 0).sum()), FEWEST_IN_A_POPULATION)]
+    return found[rows[places[rows] < FEWEST_IN_A_POPULATION // FEWEST_PEOPLE].sort().values]

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
-from qfr_torch.backends.base import required
 from qfr_torch.backends.engine import Engine
 from qfr_torch.base.errors import InputError, some
 from qfr_torch.data.assembly import define_trials
@@ -17,7 +15,7 @@ from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training.cleaning import LeftOut, surplus
-from qfr_torch.training.drafts import draft, population_of, wary_of_defects, with_people
+from qfr_torch.training.drafts import draft, population_of, require_variety, wary_of_defects, with_people
 from qfr_torch.training.method_files import DEFAULT_METHOD
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.population import FEWEST_IMAGES, fit_population
@@ -34,8 +32,6 @@ _FEWEST_VOUCHING = 4
 """So many labelled people with several photos are learnt from, however few of the other images repeat."""
 _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
 """So many people support the usual rates by themselves. Fewer are helped by more than this share of unnamed images."""
-_ALL_ALIKE = 0.4
-"""A median cosine that one person's photos have, and under some networks strangers too."""
 
 
 @dataclass(frozen=True)
@@ -121,13 +117,7 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
 def model_to_cluster_by(samples: Samples, engine: Engine) -> Verifier:
     """The model by which training without labels would cluster ``samples``."""
     samples = _usable(samples.replace(subjects=None, roles=None), engine.seed)
-    verifier, found, _ = _first_model(samples, engine)
-    units = F.normalize(required(samples[:: -(-len(samples) // 1000)].embeddings).float())
-    if len(found.numbered().unique()) > 0.8 * len(found) and (units @ units.T).median() > _ALL_ALIKE:
-        raise InputError(
-            "these faces are all alike, and may be one person or all different; name a model with checkpoint="
-        )
-    return verifier
+    return _first_model(samples, engine)[0]
 
 
 def _first_model(samples: Samples, engine: Engine) -> tuple[Verifier, Samples, bool]:
@@ -138,7 +128,8 @@ def _first_model(samples: Samples, engine: Engine) -> tuple[Verifier, Samples, b
     """
     verifier = draft("raw", samples, engine.seed, engine.device)
     found = with_people(verifier, samples)
-    if len(found.numbered().unique()) >= FEWEST_PEOPLE:
+    require_variety(found, samples)
+    if len(found.numbered().unique()) >= FEWEST_IN_A_CROWD:
         verifier = draft(DEFAULT_METHOD, population_of(found), engine.seed, engine.device)
         found = with_people(verifier, samples)
     repeats = _people_repeat(found, samples)

@@ -188,6 +188,11 @@ def test_a_group_photo_gives_a_row_and_a_thumbnail_for_each_face(qfr, real_data,
     qfr("cluster", *options, "data.path=staff", "page=true", "out=out")
     page = Path("out/clusters.html").read_text()
     assert (page.count("<img"), page.count("<b>")) == (4, 0)
+    Path("named.csv").write_text("name,subject\nboth#2,Cy\ngone,Di\n")
+    with pytest.warns(UserWarning, match="'gone', which the images lack"):
+        qfr("cluster", *options, "data.path=staff", "data.labels=named.csv", "out=out")
+    people = [row["person"] for row in table("out/clusters.csv")]
+    assert (people.count("Cy"), len(set(people) & {"ann", "<b>"})) == (2, 1)
 
 
 def test_samples_without_subjects_enrol_under_their_names(qfr, staff):
@@ -210,7 +215,7 @@ def test_whoever_is_enrolled_can_match(qfr, model, staff):
     model = deepcopy(model)
     model.calibration.set_thresholds(lambda _: 1e3, 1)
     model.save("model.pt")
-    assert "too poor ever to match" in enrol(qfr, staff[8], fails=True)
+    assert "too poor to match even themselves" in enrol(qfr, staff[8], fails=True)
 
 
 def test_the_audit_finds_wrong_labels_among_few_images_of_many_dimensions(real_data):

@@ -180,6 +180,15 @@ def test_a_second_entry_of_a_person_is_no_stranger(model):
     assert (found.people == frequent.subjects[1::2]).sum() >= 0.9 * by_training.sum() > 60
 
 
+def test_masked_faces_raise_no_threshold_for_the_others(model):
+    faces, masked = camera(120, 1, seed=1), np.arange(120) % 2 == 0
+    faces.embeddings[masked] += camera(1, 1, seed=2).embeddings
+    marked, clear = faces.replace(retake=np.where(masked, "covered", "")), faces[~masked]
+    lowest = model.threshold(fpir=0.01, gallery_size=120)
+    assert model.identify(clear, marked).threshold < lowest + 0.5 < model.identify(clear, faces).threshold
+    assert model.threshold(0.01, cohort=marked) < model.threshold(0.01) + 0.5 < model.threshold(0.01, cohort=faces)
+
+
 def test_a_name_goes_to_one_face_of_a_photo(model):
     ann = camera(1, 1, seed=1).replace(subjects=["ann"])
     faces = frames(ann, 3).replace(names=["a", "a#2", "b"], extra={"photo": ["a", "a", "b"]})

@@ -43,6 +43,11 @@ def test_new_photos_join_the_people_already_named(model):
     assert len(set(found)) == 4
 
 
+def test_a_name_on_a_poor_photo_reaches_its_cluster(model):
+    samples = crowd([5] * 3).replace(subjects=["ann", "bea", *[""] * 13], retake=["blurred"] * 2 + [""] * 13)
+    assert name_clusters(samples, cluster(model, samples)).tolist() == ["ann", "bea", *["ann"] * 3, *[""] * 10]
+
+
 def test_folders_name_clusters_but_force_none(model):
     samples = crowd([6] * 3)
     folders = np.array(["ann"] * 4 + ["party"] * 5 + ["trip"] * 6 + ["beach"] * 3)

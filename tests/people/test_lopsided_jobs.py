@@ -25,6 +25,18 @@ def test_a_watch_list_finds_its_people_and_keeps_its_rate(gallery):
         assert alarms[kind].sum() <= 2 * lopsided.FPIR * strangers[kind].sum()
 
 
+@pytest.mark.parametrize("strangers", [0, 2, 5, 10, 20, 40, 120])
+def test_one_person_with_most_of_the_photos_is_refused_or_still_matches(strangers):
+    verifier, pool = lopsided.model_and_pool()
+    people = pool.numbered()
+    sizes = people.bincount()
+    frequent, once = pool[people == sizes.argmax()][:120], pool[sizes[people] == 1]
+    job = lopsided.Job(frequent, once[:strangers], once[-100:], filmed=False)
+    for make in (lambda images: adapt(verifier, images), fit):
+        kept, _ = lopsided.kept(verifier, job, make)
+        assert kept >= 0.9 or (np.isnan(kept) and strangers < 100)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_thresholds_from_a_job_keep_its_genuine_matches_and_its_people_are_found(seed):
     verifier, pool = lopsided.model_and_pool()
