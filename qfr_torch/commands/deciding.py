@@ -10,7 +10,7 @@ from qfr_torch.commands.options import DecisionOptions, ScoreOptions
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.model.cohort import Cohort
-from qfr_torch.model.decisions import DecisionRule, inspect
+from qfr_torch.model.decisions import DecisionRule, find_issues
 from qfr_torch.model.gallery import Gallery, people_of
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
@@ -67,16 +67,15 @@ class Judge:
                 raise
             self.note = f"Nothing was decided, since {refusal}."
         scorer, watch_list = Scorer.of(verifier), None if self.rule is None else self.rule.watch_list
-        self.probe_issues, self.excess = inspect(scorer, probes, watch_list, job.processes)
-        self.gallery_issues = (
-            self.probe_issues if gallery is probes else inspect(scorer, gallery, None, job.processes)[0]
-        )
+        self.issues = [find_issues(scorer, probes, watch_list, job.processes)]
+        if gallery is not probes:
+            self.issues.append(find_issues(scorer, gallery, None, job.processes))
 
     def columns(self, scores: np.ndarray, rows: np.ndarray, places: np.ndarray) -> dict[str, np.ndarray]:
         """A table's last columns, for the ``scores`` (T,) of the probes ``rows`` and the entries at ``places``."""
         if self.rule is None:
             return {"score": scores.astype(np.float32)}
-        pairs = torch.from_numpy(scores), self.probe_issues[rows], self.gallery_issues[places], self.excess[rows]
+        pairs = torch.from_numpy(scores), self.issues[0][rows], self.issues[-1][places]
         if self.job.options.top_k is None:
             found = self.rule.decide(*pairs)
         else:
@@ -94,8 +93,7 @@ class Judge:
     def report(self) -> None:
         """Says what the threshold is, and how many of the images are unfamiliar."""
         self.job.say(self.note)
-        sides = [self.probe_issues] if self.gallery is self.probes else [self.probe_issues, self.gallery_issues]
-        unfamiliar = np.concatenate([each.unfamiliar[~each.unusable] for each in sides])
+        unfamiliar = np.concatenate([each.unfamiliar[~each.unusable] for each in self.issues])
         if unfamiliar.any():
             # Two in a hundred of the training images lie beyond the edge too.
             advice = " They need higher scores to match; qfr adapt moves the model." * bool(unfamiliar.mean() > 0.05)

@@ -16,7 +16,6 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.io.packs import is_pack
 from qfr_torch.io.samples import read_samples
 from qfr_torch.model.gallery import Gallery
-from qfr_torch.model.image_issues import NO_EMBEDDING
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.people.labels import labels_say_nothing
 
@@ -144,8 +143,7 @@ def with_labels_that_hold(found: Samples, labelled: bool) -> Samples:
 def reasons(table: Samples) -> dict[str, str]:
     """Why each failure to acquire failed, by name."""
     failed = table[table.failed]
-    given = np.full(len(failed), "") if failed.failures is None else failed.failures
-    return {str(name): str(why) or NO_EMBEDDING for name, why in zip(failed.names, given, strict=True)}
+    return dict(zip(failed.names.tolist(), failed.why_failed.tolist(), strict=True))
 
 
 def failures(job: Job[Options], *tables: Samples | None) -> dict[str, str]:

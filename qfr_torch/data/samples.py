@@ -23,6 +23,7 @@ NUMERIC = {
     "perturbed": ("N", "24", "d"),
 }
 TEXT = ("subjects", "names", "folds", "groups", "roles", "templates", "media", "failures", "retake")
+NO_EMBEDDING = "the embedding is NaN, infinite or all zero"
 _PLACEHOLDERS = ("-1", "-1.0", "?", "unknown", "Unknown", "UNKNOWN", "unlabeled", "unlabelled")
 _FIRST_ACCENT = 0x300
 CHOICES = {"groups": ("world", "g1", "g2"), "roles": ("train", "enrol", "probe")}
@@ -140,6 +141,12 @@ class Samples:
             peak = torch.maximum(self.embeddings.amax(1), -self.embeddings.amin(1))
             failed |= ~((peak > 0) & (peak < torch.inf)).cpu()
         return failed
+
+    @property
+    def why_failed(self) -> np.ndarray:
+        """(N,) the reason to give for each row, if it has :attr:`failed`."""
+        given = np.full(len(self), "") if self.failures is None else self.failures
+        return np.where(given == "", NO_EMBEDDING, given)
 
     @property
     def has_sides(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -118,41 +118,34 @@ class DecisionRule:
     @inference
     def verify(self, probes: Samples, gallery: Samples | Gallery, given: Tensor | None = None) -> Decisions:
         """The decision on each probe and the entry in its row, from any black boxes' ``given`` scores (K, N)."""
-        scorer, front_end = self.scorer, self.scorer.front_end
+        scorer = self.scorer
         encoded, enrolled = scorer.encode(probes, "probe", warn=False), scorer.enrol(gallery, warn=False)
         scores = scorer.compare(row_by_row_tile(scorer, encoded, enrolled), given)
-        issues = ImageIssues.of(front_end, probes, encoded), ImageIssues.of(front_end, gallery, enrolled.encoded)
-        return self.decide(scores, *issues, np.zeros(len(encoded)))
+        return self.decide(scores, _issues_of(scorer, probes, encoded), _issues_of(scorer, gallery, enrolled.encoded))
 
     @inference
     def identify(self, probes: Samples, gallery: Samples | Gallery) -> Identifications:
         """The decision on each probe and its best entry."""
         gallery = self.scorer.enrol(gallery, warn=False)
-        encoded, front_end = self.scorer.encode(probes, "probe", warn=False), self.scorer.front_end
+        encoded = self.scorer.encode(probes, "probe", warn=False)
         scores, places = (best[:, 0] for best in best_matches(self.scorer, encoded, gallery, 1))
         best = gallery[places.clamp_min(0).cpu().numpy()]
-        issues = ImageIssues.of(front_end, probes, encoded), ImageIssues.of(front_end, best, best.encoded)
-        excess = _excess(self.scorer, self.watch_list, encoded)
-        found = self.decide_hits(scores, *issues, excess, probes, np.arange(len(best)), best.people)
+        issues = _issues_of(self.scorer, probes, encoded, self.watch_list), _issues_of(self.scorer, best, best.encoded)
+        found = self.decide_hits(scores, *issues, probes, np.arange(len(best)), best.people)
         people = np.where(found.outcomes == "match", best.people, "")
         return Identifications(**vars(found), people=people, places=places)
 
-    def decide(self, scores: Tensor, probes: ImageIssues, gallery: ImageIssues, excess: np.ndarray) -> Decisions:
+    def decide(self, scores: Tensor, probes: ImageIssues, gallery: ImageIssues) -> Decisions:
         """The decisions on N pairs with these ``scores``, and these issues on each side.
 
         A pair with an unfamiliar image needs a higher score to match, and is inconclusive between the two thresholds.
-
-        Args:
-            excess: (N,) how far above training's threshold each pair's probe needs to score.
         """
-        values, calibration = scores.double().cpu().numpy(), self.thresholds.trained
+        values, decade = scores.double().cpu().numpy(), self.thresholds.trained.decade
         trained, threshold = self.thresholds.of_training(self.fmr), self.threshold
+        better, unfamiliar = probes.better | gallery.better, probes.unfamiliar | gallery.unfamiliar
         # An unfitted model's thresholds are infinite, and its decade is NaN.
-        other_camera = (probes.better | gallery.better) * _OTHER_CAMERA_DECADES * calibration.decade
-        lowest = np.fmax(threshold, trained + np.maximum(excess, other_camera))
-        needed = np.fmax(
-            lowest, trained + (probes.unfamiliar | gallery.unfamiliar) * UNFAMILIAR_DECADES * calibration.decade
-        )
+        lowest = np.fmax(threshold, trained + np.maximum(probes.excess, better * _OTHER_CAMERA_DECADES * decade))
+        needed = np.fmax(lowest, trained + unfamiliar * UNFAMILIAR_DECADES * decade)
         causes = {
             "unusable": probes.unusable | gallery.unusable,
             "several_faces": probes.several_faces | gallery.several_faces,
@@ -174,7 +167,6 @@ class DecisionRule:
         scores: Tensor,
         probes: ImageIssues,
         gallery: ImageIssues,
-        excess: np.ndarray,
         searched: Samples,
         rows: np.ndarray,
         people: np.ndarray,
@@ -185,7 +177,7 @@ class DecisionRule:
             searched: All the probes.
             rows, people: (N,) each hit's place among those, and the person whom it found.
         """
-        found = self.decide(scores, probes, gallery, excess)
+        found = self.decide(scores, probes, gallery)
         # A stranger's nearest entry, and the stand-in for an unusable probe's, are nobody's to take again.
         for row in np.flatnonzero(((found.outcomes == "no_match") | probes.unusable) & (gallery.advice != "")):
             found.reasons[row] = probes.advice[row] and f"the probe {probes.advice[row]}"
@@ -209,22 +201,21 @@ def _reason(code: str, row: int, sides: dict[str, ImageIssues]) -> str:
 
 
 @inference
-def inspect(
+def find_issues(
     scorer: Scorer, side: Samples | Gallery, watch_list: WatchList | None, processes: Processes = ALONE
-) -> tuple[ImageIssues, np.ndarray]:
-    """What a decision needs of each entry of ``side``: its issues, and its excess as a probe of any ``watch_list``."""
+) -> ImageIssues:
+    """Those of each entry of ``side``, which the ``processes`` share; as probes of the ``watch_list``, if one is given."""
     if isinstance(side, Gallery):
-        return ImageIssues.of(scorer.front_end, side, side.encoded), np.zeros(len(side))
-    own = [
-        (ImageIssues.of(scorer.front_end, piece, encoded), _excess(scorer, watch_list, encoded))
-        for piece, encoded in encoded_pieces(scorer, share_of(side, processes)[0])
-    ]
-    issues, excess = zip(*(each for share in processes.gather(own) for each in share), strict=True)
-    return ImageIssues.join(issues), np.concatenate(excess)
+        return _issues_of(scorer, side, side.encoded)
+    own = [_issues_of(scorer, *piece, watch_list) for piece in encoded_pieces(scorer, share_of(side, processes)[0])]
+    return ImageIssues.join([each for share in processes.gather(own) for each in share])
 
 
-def _excess(scorer: Scorer, watch_list: WatchList | None, probes: Encoded) -> np.ndarray:
-    return np.zeros(len(probes)) if watch_list is None else watch_list.excess(scorer, probes)
+def _issues_of(
+    scorer: Scorer, side: Samples | Gallery, encoded: Encoded, watch_list: WatchList | None = None
+) -> ImageIssues:
+    issues = ImageIssues.of(scorer.front_end, side, encoded)
+    return issues if watch_list is None else replace(issues, excess=watch_list.excess(scorer, encoded))
 
 
 def encoded_pieces(scorer: Scorer, samples: Samples) -> Iterator[tuple[Samples, Encoded]]:

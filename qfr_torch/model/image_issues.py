@@ -8,13 +8,12 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from qfr_torch.data.retake import Defect, having
-from qfr_torch.data.samples import Samples
+from qfr_torch.data.samples import NO_EMBEDDING, Samples
 from qfr_torch.model.encoded import Encoded
 from qfr_torch.model.front_end import FrontEnd
 from qfr_torch.model.gallery import Gallery, entries_of
 from qfr_torch.quality.features import SHARPNESS, SIZE
 
-NO_EMBEDDING = "the embedding is NaN, infinite or all zero"
 _UNLIKE = "is unlike the photos that the model was trained on"
 _UNUSUAL = 3.0
 """In the training images' standard deviations: a feature that is so far out is unusual by itself."""
@@ -48,6 +47,7 @@ class ImageIssues:
         advice: (N,) why it cannot be used, or should be taken again.
         difference: (N,) how it is unlike the training images, if it is unfamiliar.
         better: (N,) mask of those that are far larger or sharper than the training photos, which is not unfamiliar.
+        excess: (N,) how far above training's threshold it must score, as a probe that resembles many of a watch list.
     """
 
     unusable: np.ndarray
@@ -56,6 +56,7 @@ class ImageIssues:
     advice: np.ndarray
     difference: np.ndarray
     better: np.ndarray
+    excess: np.ndarray
 
     @property
     def unfamiliar(self) -> np.ndarray:
@@ -79,21 +80,16 @@ class ImageIssues:
         if entries.retake is not None and (poor := entries.retake != "").any():
             advice[poor] = np.char.add("should be taken again: ", entries.retake[poor])
             several_faces = having(entries.retake, Defect.SEVERAL_FACES)
-        failures = entries.failures if isinstance(entries, Samples) else None
-        for row in np.flatnonzero(unusable):
-            advice[row] = f"cannot be used: {(failures is not None and failures[row]) or NO_EMBEDDING}"
+        if unusable.any():
+            failed = np.flatnonzero(unusable)
+            why = entries[failed].why_failed if isinstance(entries, Samples) else NO_EMBEDDING
+            advice[failed] = np.char.add("cannot be used: ", why)
         if len(rows := np.flatnonzero((encoded.trust < 1).cpu().numpy() & ~unusable)):
             difference[rows] = _UNLIKE
             if encoded.description is not None:
                 difference[rows] += _causes(front_end.feature_names(), encoded.description[rows].cpu().numpy())
-        return ImageIssues(
-            unusable,
-            several_faces,
-            rare_defects(front_end, entries),
-            advice,
-            difference,
-            _are_better(front_end, encoded),
-        )
+        rare, better = rare_defects(front_end, entries), _are_better(front_end, encoded)
+        return ImageIssues(unusable, several_faces, rare, advice, difference, better, np.zeros(len(unusable)))
 
 
 def rare_defects(front_end: FrontEnd, side: Samples | Gallery) -> np.ndarray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -32,6 +31,8 @@ _REMEDIES = {
 @dataclass(frozen=True)
 class Signature:
     """The input of a model.
+
+    A model file holds these fields under their names.
 
     Attributes:
         shapes: One row's shape in each column that the model reads.
@@ -69,26 +70,6 @@ class Signature:
             scales=scales,
             defects=common_defects(samples.retake),
         )
-
-    def stored(self) -> dict[str, Any]:
-        """The signature as a model file holds it."""
-        return {
-            "shapes": self.shapes,
-            "feature_names": self.feature_names,
-            "embedder": self.embedder,
-            "norms": self.norms,
-            "distance": self.distance,
-            "missing": self.missing,
-            "scales": self.scales,
-            "sketches": self.sketches,
-            "defects": self.defects,
-        }
-
-    @staticmethod
-    def from_stored(stored: dict[str, Any]) -> Signature:
-        """The reverse of :meth:`stored`."""
-        keys = "shapes", "feature_names", "embedder", "norms", "distance", "missing", "scales", "sketches", "defects"
-        return Signature(*(stored[key] for key in keys))
 
     @property
     def measures(self) -> list[str]:

@@ -80,7 +80,7 @@ class TrialScorer:
             )
         )
         rule = DecisionRule(self.scorer, fmr, self.scorer.thresholds)
-        return rule.decide(scores, probes, gallery, np.zeros(len(pairs))).outcomes == "inconclusive"
+        return rule.decide(scores, probes, gallery).outcomes == "inconclusive"
 
     @torch.no_grad()
     def blocks(self, trials: Trials) -> Iterator[Block]:

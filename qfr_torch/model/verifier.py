@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -319,7 +319,7 @@ class Verifier(nn.Module):
         """Writes all that scoring needs, atomically."""
         content = {
             "method": self.method.stored(),
-            "signature": self.front_end.signature.stored(),
+            "signature": asdict(self.front_end.signature),
             "held_out": self.held_out,
             "identity": self.identity,
             "tensors": {name: tensor.detach().cpu().clone() for name, tensor in self._tensors().items()},
@@ -331,7 +331,7 @@ class Verifier(nn.Module):
         """Reads what :meth:`save` wrote, in this or any earlier version, onto the CPU."""
         with storage.reading(path, "model") as content:
             method = Method.from_stored(content["method"])
-            front_end = FrontEnd(method, Signature.from_stored(content["signature"]))
+            front_end = FrontEnd(method, Signature(**content["signature"]))
             verifier = Verifier(method, front_end, method.build_backend(), Calibration(), content["held_out"])
             restore(verifier._tensors(), content["tensors"])
             verifier.identity = content["identity"]

@@ -12,7 +12,6 @@ from qfr_torch.base.errors import InputError, some
 from qfr_torch.data.samples import NUMERIC, Samples
 from qfr_torch.model.decisions import DecisionRule
 from qfr_torch.model.gallery import Gallery
-from qfr_torch.model.image_issues import NO_EMBEDDING
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.people.copies import SAME_PHOTO, find_copies
@@ -96,10 +95,9 @@ def _faults(verifier: Verifier, gallery: Gallery | None, samples: Samples) -> np
     people = samples.column("subjects")
     findable = [*people[itself.scores.cpu().numpy() >= itself.thresholds], *(gallery.people if gallery else ())]
     faults[~np.isin(people, findable)] = "this person's photos are too poor to match even themselves; take others"
-    faults[itself.codes == "unusable"] = NO_EMBEDDING
     faults[people == ""] = "nothing says whom it shows; give person=NAME, or a folder for each person"
     faults[itself.codes == "several_faces"] = "it has several faces, any of which could be meant"
-    return faults if samples.failures is None else np.where(samples.failures == "", faults, samples.failures)
+    return np.where(itself.codes == "unusable", samples.why_failed, faults)
 
 
 def _as_kept(verifier: Verifier, samples: Samples) -> Samples:

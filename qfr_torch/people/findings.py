@@ -2,14 +2,12 @@
 
 from typing import Literal, NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.samples import Samples
-from qfr_torch.model.image_issues import NO_EMBEDDING
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.product import listed_products
@@ -43,11 +41,8 @@ def list_findings(
         lacking = "subjects; qfr cluster groups such images" if samples.subjects is None else "embeddings or photos"
         raise InputError(f"an audit checks faces against their labels, and the data has no {lacking}")
     failed = samples.failed.numpy()
-    reasons = np.full(len(samples), "") if samples.failures is None else samples.failures
-    findings = [
-        Finding(str(name), "unusable", str(why) or NO_EMBEDDING, 1.0)
-        for name, why in zip(samples.names[failed], reasons[failed], strict=True)
-    ]
+    unusable = zip(samples.names[failed].tolist(), samples.why_failed[failed].tolist(), strict=True)
+    findings = [Finding(name, "unusable", why, 1.0) for name, why in unusable]
     if (judged := ~failed & (samples.subjects != "")).sum() > 1:
         trials = define_trials(samples[judged].replace(templates=None, roles=None, groups=None, media=None))
         found, names, embeddings = audit(trials, device, verifier), trials.samples.names, trials.samples.embeddings

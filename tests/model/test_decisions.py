@@ -182,7 +182,7 @@ def test_a_second_entry_of_a_person_is_no_stranger(model):
 
 def test_masked_faces_raise_no_threshold_for_the_others(model):
     faces, masked = camera(120, 1, seed=1), np.arange(120) % 2 == 0
-    faces.embeddings[masked] += camera(1, 1, seed=2).embeddings
+    faces.embeddings[masked] += 0.55 * camera(1, 1, seed=2).embeddings
     marked, clear = faces.replace(retake=np.where(masked, "covered", "")), faces[~masked]
     lowest = model.threshold(fpir=0.01, gallery_size=120)
     assert model.identify(clear, marked).threshold < lowest + 0.5 < model.identify(clear, faces).threshold
