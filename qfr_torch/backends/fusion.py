@@ -8,7 +8,7 @@ from qfr_torch.backends.engine import Engine
 from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.numerics.codes import Codes, Pairs, Side
 from qfr_torch.numerics.moments import Standardiser
-from qfr_torch.numerics.state import Stored, parameter
+from qfr_torch.numerics.state import parameter
 
 _DROPOUT_WEIGHT = 0.02
 """Of the loss with one matcher hidden, beside that with all: a missing score is rare."""
@@ -37,9 +37,6 @@ class Fusion(Backend):
         self.scale = Standardiser()
         self.base = parameter(2, context.matchers)
         self.by_feature = parameter(0)
-
-    def stored(self) -> Stored:
-        return {"scale": self.scale, "base": self.base, "by_feature": self.by_feature}
 
     def fit(self, data: TrainingData, engine: Engine) -> None:
         matchers = self.context.matchers

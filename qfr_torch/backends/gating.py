@@ -12,7 +12,7 @@ from qfr_torch.metrics.rates import eer_threshold
 from qfr_torch.numerics.codes import Pairs
 from qfr_torch.numerics.gaussians import log_normal
 from qfr_torch.numerics.moments import Standardiser
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 _CERTAIN = -1e3
 """A log-probability of error below which experts count as equally sure."""
@@ -41,14 +41,6 @@ class Gating(Backend):
         super().__init__(context)
         self.scale = Standardiser()
         self.error_rate, self.error_mean, self.error_deviation = unfitted(), unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {
-            "scale": self.scale,
-            "error_rate": self.error_rate,
-            "error_mean": self.error_mean,
-            "error_deviation": self.error_deviation,
-        }
 
     def fit(self, data: TrainingData, engine: Engine) -> None:
         genuine, scores = data.pairs.genuine, data.pairs.scores

@@ -12,7 +12,7 @@ from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.codes import Codes, Pairs, Side, take
 from qfr_torch.numerics.moments import Standardiser
 from qfr_torch.numerics.product import product
-from qfr_torch.numerics.state import Stored, parameter, unfitted
+from qfr_torch.numerics.state import parameter, unfitted
 
 _LARGEST_COHORT = 2048
 
@@ -26,9 +26,6 @@ class Cohort(nn.Module):
             raise InputError(f"top must be 2 or more, not {top}")
         self.top = top
         self.members = unfitted()
-
-    def stored(self) -> Stored:
-        return {"members": self.members}
 
     def fit(self, embeddings: Tensor, people: Tensor) -> Codes:
         """Keeps the cohort, and returns the training images' codes with their own people left out of it."""
@@ -68,9 +65,6 @@ class SymmetricNormalisation(Backend):
         super().__init__(context)
         self.cohort = Cohort(top)
 
-    def stored(self) -> Stored:
-        return {"cohort": self.cohort}
-
     def fit(self, data: TrainingData, engine: Engine) -> None:
         self.cohort.fit(required(data.embeddings), data.people)
 
@@ -95,16 +89,6 @@ class QualityMeasureFunction(Backend):
         self.cohort = Cohort(top)
         self.score_scale, self.measure_scale = Standardiser(), Standardiser()
         self.slope, self.bias, self.weights = (parameter() for _ in range(3))
-
-    def stored(self) -> Stored:
-        return {
-            "cohort": self.cohort,
-            "score_scale": self.score_scale,
-            "measure_scale": self.measure_scale,
-            "slope": self.slope,
-            "bias": self.bias,
-            "weights": self.weights,
-        }
 
     def fit(self, data: TrainingData, engine: Engine) -> None:
         data = data.thinned(20_000)

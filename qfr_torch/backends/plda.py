@@ -10,7 +10,7 @@ from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.numerics.codes import Codes, Side
 from qfr_torch.numerics.components import LinearMap, leading_axes
 from qfr_torch.numerics.moments import Scatter, discriminant_axes, plda_weights, shrink
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 from qfr_torch.numerics.subspace import WIDEST
 
 
@@ -34,9 +34,6 @@ class TwoCovariance(Backend):
         self.within_shrinkage, self.between_shrinkage = within_shrinkage, between_shrinkage
         self.projection = LinearMap()
         self.between = unfitted()
-
-    def stored(self) -> Stored:
-        return {"projection": self.projection, "between": self.between}
 
     @property
     def inner_product(self) -> bool:

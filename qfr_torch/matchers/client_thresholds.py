@@ -12,7 +12,7 @@ from qfr_torch.matchers.base import Matcher
 from qfr_torch.metrics.rates import eer_threshold
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.codes import Codes, Pairs, take
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 _TEMPLATE_SHARE = 2 / 5
 """Of a BANCA session's five images, the paper takes two for the template and three for the threshold."""
@@ -31,9 +31,6 @@ class ClientThresholds(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.cohort, self.cohort_people = unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {"cohort": self.cohort, "cohort_people": self.cohort_people}
 
     def fit(self, embeddings: Tensor, subjects: np.ndarray) -> None:
         """Keeps the cohort, with a hash of who is who so that nobody is their own impostor."""

@@ -11,7 +11,7 @@ from qfr_torch.numerics.codes import Codes, Pairs, join
 from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.moments import covariance, inverse_root, shrink
 from qfr_torch.numerics.product import product
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 _SIGMAS = (1.0, 1.5, 2.0, 3.0, 4.5, 7.0, 10.0)
 """The choices of σ, as multiples of the data's standard deviation."""
@@ -26,9 +26,6 @@ class RivalMatcher(Matcher):
     def __init__(self) -> None:
         super().__init__()
         self.training_templates = unfitted()
-
-    def stored(self) -> Stored:
-        return {"training_templates": self.training_templates}
 
     def fit(self, embeddings: Tensor, people: Tensor) -> None:
         self.training_templates = group_means(embeddings, people).means
@@ -121,9 +118,6 @@ class GeneralisedGradientDirection(GradientDirection):
     def __init__(self, sigma: float | None = None) -> None:
         super().__init__(sigma)
         self.whitening = unfitted()
-
-    def stored(self) -> Stored:
-        return {**super().stored(), "whitening": self.whitening}
 
     def fit(self, embeddings: Tensor, people: Tensor) -> None:
         super().fit(embeddings, people)

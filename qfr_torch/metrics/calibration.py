@@ -12,7 +12,7 @@ from qfr_torch.base.errors import InputError
 from qfr_torch.metrics.distribution import Distribution, tail_ranks
 from qfr_torch.metrics.rates import eer_threshold, require_support
 from qfr_torch.numerics.codes import Side
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 FEWEST_FALSE_MATCHES = 3
 """By the rule of three, fewer could not show that a rate has been met."""
@@ -51,15 +51,6 @@ class Calibration(nn.Module):
         self.scale: Tensor = nn.Buffer(torch.ones((), dtype=torch.float32))
         self.shift: Tensor = nn.Buffer(torch.zeros((), dtype=torch.float32))
         self.false_matches, self.threshold_bits, self.eer_threshold_bits = unfitted(), unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {
-            "scale": self.scale,
-            "shift": self.shift,
-            "false_matches": self.false_matches,
-            "threshold_bits": self.threshold_bits,
-            "eer_threshold_bits": self.eer_threshold_bits,
-        }
 
     @property
     def mapping(self) -> AffineMap:

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from qfr_torch.numerics.product import product
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 _LARGEST_EXACT = 1024
 """With more rows and more columns than this, an exact decomposition takes seconds, and a randomised one is used."""
@@ -17,9 +17,6 @@ class LinearMap(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.mean, self.axes = unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {"mean": self.mean, "axes": self.axes}
 
     def forward(self, values: Tensor) -> Tensor:
         """Maps ``values`` (N, d) to (N, k)."""

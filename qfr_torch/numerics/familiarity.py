@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from qfr_torch.numerics.moments import covariance, identity, inverse_root
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 _INSIDE = 0.99
 """The share of the data that lies within a radius of 1."""
@@ -21,9 +21,6 @@ class Familiarity(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.whitening, self.offset, self.width = unfitted(), unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {"whitening": self.whitening, "offset": self.offset, "width": self.width}
 
     def fit(self, values: Tensor, width: float) -> None:
         """Learns from ``values`` (N, F), whose columns have about unit variance or none."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from qfr_torch.numerics.groups import group_means
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 
 def identity(size: int, like: Tensor) -> Tensor:
@@ -130,9 +130,6 @@ class Standardiser(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.centre, self.gain = unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {"centre": self.centre, "gain": self.gain}
 
     def fit(self, values: Tensor) -> None:
         """Learns from ``values`` (N, F), leaving out what is not finite."""

@@ -1,8 +1,7 @@
-"""A module's fitted tensors, under names that do not depend on what its attributes are called.
+"""A module's fitted tensors, under the names that a model file holds them by.
 
-A module says what it stores by a method ``stored()``, which maps a name to each of its tensors and submodules. Those
-names are the stored format, and never change. A module without that method, such as a ``ModuleList`` or a stage from
-outside this package, is stored under its attributes' names.
+Those names are the stored format, and never change. They are the attributes' own, unless the module has a method
+``stored()`` that maps a name to a tensor or a submodule, by which an attribute can be renamed.
 """
 
 from collections.abc import Mapping

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from qfr_torch.numerics.components import leading_axes
 from qfr_torch.numerics.product import product
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 WIDEST = 1024
 """Beyond so many dimensions, a decomposition of a covariance takes longer than all the rest of a fit."""
@@ -22,9 +22,6 @@ class Subspace(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.basis = unfitted()
-
-    def stored(self) -> Stored:
-        return {"basis": self.basis}
 
     @property
     def outside(self) -> int:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from qfr_torch.data.columns import Columns
 from qfr_torch.numerics.familiarity import Familiarity
 from qfr_torch.numerics.moments import Standardiser
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 from qfr_torch.quality.sources import QualitySource
 
 _FARTHEST = 8.0
@@ -49,17 +49,6 @@ class QualityFeatures(nn.Module):
         self.source_names, self.squares = [name for name, _ in sources], squares
         self.standardiser, self.familiarity = Standardiser(), Familiarity()
         self.camera_specific, self.replaced, self.typical, self.limits = (unfitted() for _ in range(4))
-
-    def stored(self) -> Stored:
-        return {
-            "sources": self.sources,
-            "standardiser": self.standardiser,
-            "familiarity": self.familiarity,
-            "camera_specific": self.camera_specific,
-            "replaced": self.replaced,
-            "typical": self.typical,
-            "limits": self.limits,
-        }
 
     @property
     def camera_specific_numbers(self) -> tuple[int, ...]:

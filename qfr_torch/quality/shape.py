@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from qfr_torch.numerics.components import PrincipalComponents
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 from qfr_torch.quality.sources import QualitySource
 
 
@@ -26,9 +26,6 @@ class Shape(QualitySource):
         super().__init__()
         self.mean_shape = unfitted()
         self.components = PrincipalComponents(shape_energy)
-
-    def stored(self) -> Stored:
-        return {"mean_shape": self.mean_shape, "components": self.components}
 
     def applies(self, values: Tensor, projected: bool) -> bool:
         """Two points have no shape: alignment leaves nothing of them."""

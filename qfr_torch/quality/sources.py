@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from qfr_torch.data.columns import Column, is_unit_length
 from qfr_torch.numerics.components import PrincipalComponents
-from qfr_torch.numerics.state import Stored
 
 
 class QualitySource(nn.Module):
@@ -70,9 +69,6 @@ class Appearance(QualitySource):
     def __init__(self, appearance_energy: float = 0.5) -> None:
         super().__init__()
         self.components = PrincipalComponents(appearance_energy)
-
-    def stored(self) -> Stored:
-        return {"components": self.components}
 
     def fit(self, values: Tensor) -> None:
         self.components.fit(values.flatten(1))

@@ -69,15 +69,6 @@ def test_any_damage_to_a_model_is_refused_or_harmless(fitted, strangers, tmp_pat
     assert torch.equal(loaded.score(strangers, strangers), verifier.score(strangers, strangers))
 
 
-@every_method
-def test_every_tensor_has_a_stored_name_of_its_own(fitted, method):
-    """A tensor that ``stored()`` leaves out would be tied to its attribute's name."""
-    for module in fitted(method, **({"thresholds": "client"} if method == "ggd" else {})).modules():
-        if not isinstance(module, Verifier | torch.nn.ModuleList):
-            members = *module.parameters(recurse=False), *module.buffers(recurse=False), *module.children()
-            assert set(map(id, members)) <= set(map(id, getattr(module, "stored", dict)().values())), type(module)
-
-
 def test_a_model_opens_after_an_attribute_is_renamed_and_a_source_added(fitted, strangers, tmp_path, monkeypatch):
     class Renamed(Shape):
         def __init__(self, shape_energy=0.9):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from qfr_torch.numerics.gaussians import log_normal
 from qfr_torch.numerics.moments import covariance, identity
-from qfr_torch.numerics.state import Stored, parameter
+from qfr_torch.numerics.state import parameter
 
 _RIDGE = 1.0
 """The precision of the prior on the weights of standardised features, in images."""
@@ -32,9 +32,6 @@ class FeaturePrior(nn.Module):
         super().__init__()
         self.mean, self.root = parameter(0), parameter(0)
 
-    def stored(self) -> Stored:
-        return {"mean": self.mean, "root": self.root}
-
     def maximise(self, features: Tensor) -> None:
         """Fits ``features`` (N, F)."""
         floor = _VARIANCE_FLOOR * identity(features.shape[1], features)
@@ -52,9 +49,6 @@ class SoftmaxQuality(nn.Module):
     def __init__(self, features: int, states: int) -> None:
         super().__init__()
         self.weights = parameter(features + 1, states)
-
-    def stored(self) -> Stored:
-        return {"weights": self.weights}
 
     def log_prob(self, features: Tensor) -> Tensor:
         """(N, K) log-probabilities of the states."""
@@ -95,9 +89,6 @@ class GaussianQuality(nn.Module):
         self.weights = parameter(features + 1)
         self.log_deviation = parameter()
 
-    def stored(self) -> Stored:
-        return {"weights": self.weights, "log_deviation": self.log_deviation}
-
     def mean(self, features: Tensor) -> Tensor:
         """(N,) expected qualities."""
         return features @ self.weights[:-1] + self.weights[-1]
@@ -125,9 +116,6 @@ class TabularScore(nn.Module):
         self.tied = tied
         self.means = parameter(2, states, states)
         self.log_deviations = parameter(2, states, states)
-
-    def stored(self) -> Stored:
-        return {"means": self.means, "log_deviations": self.log_deviations}
 
     def gaussians(self) -> tuple[Tensor, Tensor]:
         """The means and deviations, (2, K, K)."""
@@ -165,9 +153,6 @@ class LinearScore(nn.Module):
         self.tied = tied
         self.weights = parameter(2, 2 if tied else 3)
         self.log_deviations = parameter(2)
-
-    def stored(self) -> Stored:
-        return {"weights": self.weights, "log_deviations": self.log_deviations}
 
     def coefficients(self) -> Tensor:
         r"""(2, 3): each class's :math:`\alpha, \beta_p, \beta_g`."""

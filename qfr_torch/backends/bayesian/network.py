@@ -16,7 +16,7 @@ from qfr_torch.data.pairs import PairList
 from qfr_torch.numerics.codes import Side
 from qfr_torch.numerics.groups import group_sums
 from qfr_torch.numerics.moments import Standardiser
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 from qfr_torch.quality.separation import dot_product_non_match, listed_non_match, separate, snms
 
 FITS = ("mle", "em", "gradient")
@@ -85,16 +85,6 @@ class BayesianNetwork(Backend):
         self.feature_prior, self.scale = FeaturePrior(), Standardiser()
         self.match_prior, self.lowest = unfitted(), unfitted()
         self.quality_cpds = nn.ModuleList()
-
-    def stored(self) -> Stored:
-        return {
-            "feature_prior": self.feature_prior,
-            "scale": self.scale,
-            "match_prior": self.match_prior,
-            "lowest": self.lowest,
-            "quality_cpds": self.quality_cpds,
-            "score_cpd": self.score_cpd,
-        }
 
     def reset(self, features: int) -> None:
         """Makes new CPDs for so many features."""

@@ -10,7 +10,7 @@ from qfr_torch.numerics.familiarity import Familiarity
 from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.moments import Standardiser
 from qfr_torch.numerics.ridge import ridge
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 _LEAST_SPREAD = 0.01
 """A trait moves about so far from the projection of some people to that of all, which must not make it unfamiliar."""
@@ -25,14 +25,6 @@ class Assessor(nn.Module):
         super().__init__()
         self.standardiser, self.familiarity = Standardiser(), Familiarity()
         self.quality_weights, self.quality_offset = unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {
-            "standardiser": self.standardiser,
-            "familiarity": self.familiarity,
-            "quality_weights": self.quality_weights,
-            "quality_offset": self.quality_offset,
-        }
 
     def fit(self, descriptions: Tensor, genuine: PairList | None, traits: int = 0) -> Tensor:
         """Learns from ``descriptions`` (N, I) and the ``genuine`` pairs of those images; returns their inputs.

@@ -18,7 +18,6 @@ from qfr_torch.base.errors import InputError
 from qfr_torch.data.templates import Templates
 from qfr_torch.metrics.summary import DEFAULT_FMR
 from qfr_torch.numerics.codes import Codes, Pairs, Side
-from qfr_torch.numerics.state import Stored
 
 
 class Bilinear(Backend):
@@ -47,9 +46,6 @@ class Bilinear(Backend):
             raise InputError(f"weight_decay is 0 or more and steps 1 or more, not {weight_decay} and {steps}")
         self.fmr, self.weight_decay, self.steps = fmr, weight_decay, steps
         self.encoder = BilinearEncoder(context)
-
-    def stored(self) -> Stored:
-        return {"encoder": self.encoder}
 
     @property
     def inner_product(self) -> bool:

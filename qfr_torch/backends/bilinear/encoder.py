@@ -14,7 +14,7 @@ from qfr_torch.backends.findings import Assessment
 from qfr_torch.data.templates import Templates
 from qfr_torch.numerics.codes import Codes, Side
 from qfr_torch.numerics.moments import Standardiser
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 
 class BilinearEncoder(nn.Module):
@@ -35,16 +35,6 @@ class BilinearEncoder(nn.Module):
         self.projection, self.score_scale = IdentityProjection(), Standardiser()
         self.assessor, self.network, self.fallback = Assessor(), TermNetwork(), Fallback()
         self.learnt_weight = unfitted()
-
-    def stored(self) -> Stored:
-        return {
-            "projection": self.projection,
-            "score_scale": self.score_scale,
-            "assessor": self.assessor,
-            "network": self.network,
-            "fallback": self.fallback,
-            "learnt_weight": self.learnt_weight,
-        }
 
     def forward(self, embeddings: Tensor | None, features: Tensor, side: Side) -> tuple[Codes, Assessment]:
         """The codes of N images, and their familiarity and traits."""

@@ -9,7 +9,7 @@ from qfr_torch.data.pairs import PairList
 from qfr_torch.metrics.calibration import AffineMap, logistic_map
 from qfr_torch.metrics.distribution import Distribution
 from qfr_torch.numerics.groups import group_sums
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 
 _STANDARD_ERRORS = 2
 ENOUGH_PEOPLE = 25
@@ -28,9 +28,6 @@ class Fallback(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.gain, self.centre, self.bias = unfitted(), unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {"gain": self.gain, "centre": self.centre, "bias": self.bias}
 
     def fit(self, mean: Tensor, calibration: AffineMap) -> None:
         """Takes the ``mean`` (d,) of the unit embeddings, and the ``calibration`` of their cosine."""

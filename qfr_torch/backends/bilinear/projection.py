@@ -15,7 +15,7 @@ from qfr_torch.numerics.moments import (
 )
 from qfr_torch.numerics.product import product
 from qfr_torch.numerics.ridge import ridge
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 from qfr_torch.numerics.subspace import Subspace
 
 _COHORT_AXES = 64
@@ -38,16 +38,6 @@ class IdentityProjection(nn.Module):
         self.subspace, self.expansion = Subspace(), Expansion()
         self.weight, self.cohort_floor = unfitted(), unfitted()
         self.trait_axes, self.trait_offsets = unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {
-            "subspace": self.subspace,
-            "expansion": self.expansion,
-            "weight": self.weight,
-            "cohort_floor": self.cohort_floor,
-            "trait_axes": self.trait_axes,
-            "trait_offsets": self.trait_offsets,
-        }
 
     def fit(self, variation: Variation, shrinkage: float, units: Tensor, features: Tensor) -> Tensor:
         """Sets all but the trait axes, and returns the directions (N, d) of the training images."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from qfr_torch.metrics.calibration import AffineMap
 from qfr_torch.numerics.codes import Side
-from qfr_torch.numerics.state import Stored, parameter, unfitted
+from qfr_torch.numerics.state import parameter, unfitted
 
 _HIDDEN = 32
 """Hidden units in each network. More gained under 1% on the research data."""
@@ -75,15 +75,6 @@ class TermNetwork(nn.Module):
         super().__init__()
         self.hidden_weight, self.hidden_bias = unfitted(), unfitted()
         self.output_weight, self.output_bias, self.signs = unfitted(), unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {
-            "hidden_weight": self.hidden_weight,
-            "hidden_bias": self.hidden_bias,
-            "output_weight": self.output_weight,
-            "output_bias": self.output_bias,
-            "signs": self.signs,
-        }
 
     @torch.no_grad()
     def merge(self, ensemble: Ensemble, members: list[int], calibration: AffineMap, typical: Tensor) -> None:

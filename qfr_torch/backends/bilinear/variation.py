@@ -15,7 +15,7 @@ from qfr_torch.backends.training_data import Images
 from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.moments import Scatter, Standardiser, discriminant_axes, plda_weights, shrink, within_between
 from qfr_torch.numerics.ridge import ridge_of_sums
-from qfr_torch.numerics.state import Stored, unfitted
+from qfr_torch.numerics.state import unfitted
 from qfr_torch.numerics.subspace import Subspace
 
 FARTHEST = 4.0
@@ -40,9 +40,6 @@ class Expansion(nn.Module):
         super().__init__()
         self.standardiser = Standardiser()
         self.mixing, self.offsets = unfitted(), unfitted()
-
-    def stored(self) -> Stored:
-        return {"standardiser": self.standardiser, "mixing": self.mixing, "offsets": self.offsets}
 
     def fit(self, features: Tensor, people: Tensor) -> None:
         """Draws the units, which are the same for any data with as many ``features`` (N, F).
