@@ -23,10 +23,8 @@ def named_cohort(job: Job[DecisionOptions], verifier: Verifier) -> Samples | Gal
 
 def about_threshold(rule: DecisionRule) -> str:
     """The threshold, what it was checked against, and how far that moved it."""
-    text, images = (
-        f"The threshold for an FMR of {100 * rule.fmr:.3g}% is {rule.threshold:.4g}",
-        rule.thresholds.cohort_images,
-    )
+    text = f"The threshold for an FMR of {100 * rule.fmr:.3g}% is {rule.threshold:.4g}"
+    images = rule.thresholds.cohort_images
     checks = [f"a cohort of {images:,} images"] if images else []
     if by_probe := rule.watch_list is not None and rule.watch_list.references is not None:
         checks.append("the gallery's own people")

@@ -194,11 +194,9 @@ def _between_images(samples: Samples, scores: Comparisons, listed: Comparisons |
     scored = torch.cat([probes, gallery]).unique()
     if listed is None and len(scored) < len(samples):
         warnings.warn(f"left out, having no scores: {some(np.delete(samples.names, scored))}", stacklevel=1)
-        samples, probes, gallery = (
-            samples[scored],
-            torch.searchsorted(scored, probes),
-            torch.searchsorted(scored, gallery),
-        )
+        samples = samples[scored]
+        probes = torch.searchsorted(scored, probes)
+        gallery = torch.searchsorted(scored, gallery)
     trials = _every_pair(samples)
     if listed is not None:
         trials = _listed_pairs(samples, listed, "the trial list")

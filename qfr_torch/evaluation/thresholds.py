@@ -59,10 +59,8 @@ def _errors(splits: list[SplitResult], thresholds: list[float]) -> tuple[float, 
 
 
 def _reached(splits: list[SplitResult], rate: float, people: int) -> dict[str, Any]:
-    thresholds, impostors = (
-        [split.thresholds[rate] for split in splits],
-        sum(each.scores.impostor.total for each in splits),
-    )
+    thresholds = [split.thresholds[rate] for split in splits]
+    impostors = sum(each.scores.impostor.total for each in splits)
     fmr, fnmr = _errors(splits, thresholds)
     samples = zip((split.sampled for split in splits), thresholds, strict=True)
     matched = np.concatenate([each.people[~each.genuine & (each.scores.astype(float) >= own)] for each, own in samples])

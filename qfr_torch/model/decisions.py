@@ -204,7 +204,7 @@ def _reason(code: str, row: int, sides: dict[str, ImageIssues]) -> str:
 def find_issues(
     scorer: Scorer, side: Samples | Gallery, watch_list: WatchList | None, processes: Processes = ALONE
 ) -> ImageIssues:
-    """Those of each entry of ``side``, which the ``processes`` share; as probes of the ``watch_list``, if one is given."""
+    """The issues of each entry of ``side``, as a probe of any ``watch_list``. The ``processes`` share the work."""
     if isinstance(side, Gallery):
         return _issues_of(scorer, side, side.encoded)
     own = [_issues_of(scorer, *piece, watch_list) for piece in encoded_pieces(scorer, share_of(side, processes)[0])]

@@ -43,10 +43,8 @@ def screening_for(scorer: Scorer, probes: int, entries: int) -> torch.dtype | No
 def rounded_gallery(scorer: Scorer, gallery: Gallery, kind: torch.dtype) -> list[Tensor]:
     """The pieces by which a search screens ``gallery``, which remembers them."""
     if (key := (kind, scorer.like.device)) not in gallery.rounded:
-        vectors, failed = (
-            scorer.prepare_gallery(gallery).entries.backend["vector"],
-            gallery.encoded.failed.to(scorer.like.device),
-        )
+        vectors = scorer.prepare_gallery(gallery).entries.backend["vector"]
+        failed = gallery.encoded.failed.to(scorer.like.device)
         pieces = spans(len(gallery), _MOST_SCREENED // (4 if vectors.is_cpu else 1))
         gallery.rounded[key] = [packed(round_vectors(vectors[rows], kind, failed[rows])) for rows in pieces]
     return gallery.rounded[key]

@@ -101,10 +101,8 @@ class TrialScorer:
             if trials.layout == "triangle" and tile.columns.start < tile.rows.stop:
                 scores = scores.masked_fill(first[:, None] >= second, torch.nan)
             # Both sides are in order of person, so most tiles are seen to hold no genuine pair from their corners.
-            rows, columns = (
-                trials.known_people[trials.probes[tile.rows]],
-                trials.known_people[trials.gallery[tile.columns]],
-            )
+            rows = trials.known_people[trials.probes[tile.rows]]
+            columns = trials.known_people[trials.gallery[tile.columns]]
             apart = rows[-1] < columns[0] or columns[-1] < rows[0]
             yield Block(first[:, None], second, scores, None if apart else people[first, None] == people[second])
 

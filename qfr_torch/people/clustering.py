@@ -104,8 +104,6 @@ def _second_faces(faces: Faces, clusters: np.ndarray, photos: np.ndarray) -> np.
     """The rows of the unnamed ``faces`` whose cluster holds a named or a better fitting face of the same photo."""
     rows = np.flatnonzero((clusters >= 0) & (np.bincount(photos)[photos] > 1))
     means, _, places = group_means(faces.entries, torch.from_numpy(clusters).to(faces.entries.device))
-    fit, named = (
-        torch.linalg.vecdot(faces.probes[rows], means[places[rows]]).cpu().numpy(),
-        faces.known.numpy()[rows] >= 0,
-    )
+    fit = torch.linalg.vecdot(faces.probes[rows], means[places[rows]]).cpu().numpy()
+    named = faces.known.numpy()[rows] >= 0
     return rows[outscored(photos, rows, clusters[rows], np.where(named, np.inf, fit)) & ~named]

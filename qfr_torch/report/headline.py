@@ -60,10 +60,8 @@ def _equal_errors(methods: Figures, best: str, baseline: str | None) -> str:
         lowest = "the lowest" if len(methods) > 1 and baseline is None else "an"
         return f"{best} has {lowest} equal error rate of {figures['eer']:.2%}{spread}{against}."
     gain: Mapping[str, Any] = figures["gain"]
-    (low, high), rates = (
-        gain["interval"],
-        f"an equal error rate of {figures['eer']:.2%} against {methods[baseline]['eer']:.2%}",
-    )
+    (low, high) = gain["interval"]
+    rates = f"an equal error rate of {figures['eer']:.2%} against {methods[baseline]['eer']:.2%}"
     if not (low > 0 or high < 0):
         spread = _interval(gain["interval"], "{:.0%}")
         return f"{best} shows no clear gain over {baseline}, as the gain's interval includes zero{spread}: {rates}."

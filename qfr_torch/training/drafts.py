@@ -85,10 +85,8 @@ def require_variety(found: Samples, given: Samples) -> None:
     """
     if found.are_pixels or (given.subjects is not None and (given.subjects != "").all()):
         return
-    units, sizes = (
-        F.normalize(required(found[:: -(-len(found) // _MOST_COMPARED)].embeddings).float()),
-        found.numbered().bincount(),
-    )
+    units = F.normalize(required(found[:: -(-len(found) // _MOST_COMPARED)].embeddings).float())
+    sizes = found.numbered().bincount()
     if len(sizes) > _MOSTLY_ALONE * len(found) and (units @ units.T).median() > _ALL_ALIKE:
         raise InputError(
             "these faces are all alike, and may be one person or all different; give each image a subject, or to "

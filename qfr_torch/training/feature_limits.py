@@ -58,10 +58,8 @@ def limit_features(
             continue
         for quantile in _QUANTILES:
             value, side, counts = values[values.isfinite()].quantile(quantile), int(quantile > 0.5), {}
-            now, extreme = (
-                float(front_end.features.limits[side, place]),
-                float((value - scale.centre[place]) * scale.gain[place]),
-            )
+            now = float(front_end.features.limits[side, place])
+            extreme = float((value - scale.centre[place]) * scale.gain[place])
             # A skewed measure can have even its 95th percentile below its mean, where no limit on this side helps.
             for limit in (
                 now,

@@ -80,10 +80,8 @@ def refuse_idle_options(methods: Sequence[Method], options: Mapping[str, Any]) -
     """Refuses any of the user's ``options`` that acts on none of the ``methods``, as asked for or as resolved."""
     if not methods:
         return
-    names, given = (
-        ", ".join(method.name for method in methods),
-        {key for key, value in options.items() if value is not None},
-    )
+    names = ", ".join(method.name for method in methods)
+    given = {key for key, value in options.items() if value is not None}
     boxes = " behind a black box" * all(method.black_boxes for method in methods)
     if "matcher" in given:
         matchers = (options["matcher"],) if isinstance(options["matcher"], str) else tuple(options["matcher"])

@@ -49,10 +49,8 @@ def train(
             )
     trials, left_out = clean(trials.by_image() if pools else trials, engine.device)
     method, signature = resolve_method(config, trials, scores)
-    front_end, backend = (
-        FrontEnd(method, replace(signature, sketches=(sketch(batches.samples),))),
-        method.build_backend(),
-    )
+    front_end = FrontEnd(method, replace(signature, sketches=(sketch(batches.samples),)))
+    backend = method.build_backend()
     division = fit_front_end(front_end, backend, trials, engine.seed, engine.device)
     method = choose_settings(method, front_end, division.held_out)
     if len(batches.rows) > 1 and not backend.streams:

@@ -69,10 +69,8 @@ def find_defects(face: Face) -> list[Defect]:
 
 def _require_a_picture(quarter: np.ndarray) -> None:
     pattern = quarter - (_SHADING @ (quarter.ravel() @ _SHADING)).reshape(quarter.shape)
-    variance, shared = (
-        np.square(pattern).mean(),
-        ((pattern[1:] * pattern[:-1]).mean() + (pattern[:, 1:] * pattern[:, :-1]).mean()) / 2,
-    )
+    variance = np.square(pattern).mean()
+    shared = ((pattern[1:] * pattern[:-1]).mean() + (pattern[:, 1:] * pattern[:, :-1]).mean()) / 2
     if shared < max(_LEAST_PATTERN**2, _LEAST_COHERENCE * variance):
         raise AcquisitionError("no face, only noise or an even surface")
 

@@ -45,10 +45,8 @@ def open_photo(source: Source) -> Image.Image:
 
 def _decoded(source: Path | bytes) -> Image.Image:
     Image.init()
-    file, formats = (
-        source if isinstance(source, Path) else BytesIO(source),
-        [name for name in _FORMATS if name in Image.OPEN],
-    )
+    file = source if isinstance(source, Path) else BytesIO(source)
+    formats = [name for name in _FORMATS if name in Image.OPEN]
     with Image.open(file, formats=formats) as image:
         try:
             return _upright(image)

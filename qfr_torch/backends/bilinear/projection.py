@@ -87,9 +87,7 @@ class IdentityProjection(nn.Module):
         lengths = projected[:, :size].norm(dim=1, keepdim=True).clamp_min(1e-12)
         projected = projected.div_(lengths)
         directions, variances = projected[:, :size], projected[:, size:].square().sum(1, True) + self.cohort_floor
-        agreements, positions = (
-            (directions * coordinates).sum(1, True),
-            F.linear(units, self.trait_axes, self.trait_offsets),
-        )
+        agreements = (directions * coordinates).sum(1, True)
+        positions = F.linear(units, self.trait_axes, self.trait_offsets)
         traits = torch.cat([lengths.log(), variances.log(), agreements, positions], 1)
         return self.subspace.lift(directions, coordinates, units), traits
