@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from benchmarks.bilinear_service import FMR, Rows, folds, judge, models, places, plain, print_tables
 from benchmarks.elsewhere import pack, with_wrong_labels
 from qfr_torch import Samples, cluster, fit
-from qfr_torch.people.findings import list_findings
+from qfr_torch.people.audit import list_findings
 
 
 def bcubed_error(people: np.ndarray, clusters: np.ndarray) -> float:

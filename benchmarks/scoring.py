@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from benchmarks.harness import FEATURES, Row, bare_product, faces, model, seconds
 from qfr_torch import Samples
 from qfr_torch.numerics.blocks import spans
-from qfr_torch.training.method_files import known_methods
+from qfr_torch.training.options import known_methods
 
 TARGETS = {"bilinear": (0.75, 0.9), "bn_continuous": (0.7, 0.9), "bn_discrete": (0.3, 0.5)}
 PEER = "bare float32 product"

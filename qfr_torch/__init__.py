@@ -7,33 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qfr_torch import metrics
-    from qfr_torch.base.errors import InputError
-    from qfr_torch.data.comparisons import Comparisons
-    from qfr_torch.data.samples import Samples
-    from qfr_torch.matchers.gradient import GradientDirection
-    from qfr_torch.model.gallery import Gallery
-    from qfr_torch.model.verifier import Verifier
-    from qfr_torch.people.clustering import cluster
-    from qfr_torch.quality.separation import snms_quality
-    from qfr_torch.training.adaptation import adapt
-    from qfr_torch.training.fitting import fit
-    from qfr_torch.vision.reader import PhotoReader
-
-__all__ = [
-    "Comparisons",
-    "Gallery",
-    "GradientDirection",
-    "InputError",
-    "PhotoReader",
-    "Samples",
-    "Verifier",
-    "adapt",
-    "cluster",
-    "fit",
-    "metrics",
-    "snms_quality",
-]
+    from qfr_torch import metrics as metrics
+    from qfr_torch.base.errors import InputError as InputError
+    from qfr_torch.data.comparisons import Comparisons as Comparisons
+    from qfr_torch.data.samples import Samples as Samples
+    from qfr_torch.matchers.gradient import GradientDirection as GradientDirection
+    from qfr_torch.model.gallery import Gallery as Gallery
+    from qfr_torch.model.verifier import Verifier as Verifier
+    from qfr_torch.people.clustering import cluster as cluster
+    from qfr_torch.quality.separation import snms_quality as snms_quality
+    from qfr_torch.training.adaptation import adapt as adapt
+    from qfr_torch.training.fitting import fit as fit
+    from qfr_torch.vision.reader import PhotoReader as PhotoReader
 
 _HOMES = {
     "Comparisons": "data.comparisons",
@@ -48,6 +33,7 @@ _HOMES = {
     "fit": "training.fitting",
     "snms_quality": "quality.separation",
 }
+__all__ = [*_HOMES, "metrics"]
 
 
 def __getattr__(name: str) -> Any:

@@ -77,7 +77,7 @@ def _offer_outside_backends() -> None:
     """Adds each back end that a calling program has registered to the choices of ``method=``."""
     from hydra.core.config_store import ConfigStore
 
-    from qfr_torch.training.method_files import methods_without_files
+    from qfr_torch.training.options import methods_without_files
 
     for name, content in methods_without_files().items():
         ConfigStore.instance().store(name, content, group="method")

@@ -18,7 +18,7 @@ from PIL import Image
 from qfr_torch.io.writing import write_table
 from qfr_torch.vision import embedders
 from qfr_torch.vision.hub import SFACE, YUNET, HubModel, sha256
-from qfr_torch.vision.rendering import invent_people, photograph
+from qfr_torch.vision.synthetic import invent_people, photograph
 
 ROOT = Path(__file__).parents[1]
 

@@ -6,8 +6,7 @@ from collections import Counter
 from qfr_torch.commands import inputs
 from qfr_torch.commands.job import Job
 from qfr_torch.commands.options import ModelOptions
-from qfr_torch.people.audit import MOST_LABELS
-from qfr_torch.people.findings import Finding, list_findings
+from qfr_torch.people.audit import MOST_LABELS, Finding, list_findings
 from qfr_torch.people.labels import FEWEST_LABELS, are_enough
 from qfr_torch.report.tables import Table, as_text
 

@@ -9,7 +9,7 @@ from qfr_torch.commands.options import ClusterOptions
 from qfr_torch.data.samples import without_placeholders
 from qfr_torch.io.writing import box_columns
 from qfr_torch.people.clustering import cluster, name_clusters
-from qfr_torch.training.population import FEWEST_IMAGES
+from qfr_torch.training.drafts import FEWEST_IMAGES
 from qfr_torch.training.unlabelled import model_to_cluster_by
 
 

@@ -20,7 +20,7 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.data.sketch import shares_images
 from qfr_torch.data.trials import Trials
 from qfr_torch.evaluation.grouping import Grouping
-from qfr_torch.evaluation.networks import embedded_like
+from qfr_torch.evaluation.study import embedded_like
 from qfr_torch.evaluation.protocols import PROTOCOLS, suitable_protocol
 from qfr_torch.evaluation.record import record_of
 from qfr_torch.evaluation.results import MethodResult
@@ -35,8 +35,7 @@ from qfr_torch.report.page import Report, write_report
 from qfr_torch.report.tables import accept_table, as_text, main_table, network_table, threshold_table
 from qfr_torch.report.tensorboard import log_figures_of, open_writer
 from qfr_torch.training.cleaning import clean
-from qfr_torch.training.method_files import DEFAULT_METHOD
-from qfr_torch.training.options import MethodConfig, configure
+from qfr_torch.training.options import DEFAULT_METHOD, MethodConfig, configure
 from qfr_torch.training.resolving import check_methods, needs_fitting, wants_pixels
 
 

@@ -39,6 +39,8 @@ def read_samples(
         partly_labelled: Whether ``labels`` only gives some of the faces a subject. It may then name a photo's second
             face, as in ``party#2``.
     """
+    if labels is not None:
+        from qfr_torch.io.sample_tables import join_labels
     source, photos = existing(path, folder_too=True), photos or Photos()
     labels, features = (None if table is None else existing(table) for table in (labels, features))
     # Beside a table of labels, only the embedding is looked for in the file itself.
@@ -48,7 +50,7 @@ def read_samples(
     if not len(samples):
         raise InputError(f"{source} has no rows; name a file with at least one image")
     if labels is not None and not partly_labelled:
-        samples = _with_labels(samples, labels, columns)
+        samples = join_labels(samples, labels, columns)
     is_table = source.suffix.lower() not in (".npy", *_OF_ARRAYS)
     if images is not None or (is_table and samples.embeddings is None and "path" in samples.extra):
         from qfr_torch.io.photos import embed_photos
@@ -57,18 +59,12 @@ def read_samples(
             samples, photos if images is None else replace(photos, detector={"name": "none"}), images
         )
     if labels is not None and partly_labelled:
-        samples = _with_labels(samples, labels, columns, partly=True)
+        samples = join_labels(samples, labels, columns, partly=True)
     if features is not None:
         from qfr_torch.io.feature_tables import join_features
 
         samples = join_features(samples, features)
     return samples
-
-
-def _with_labels(samples: Samples, path: Path, columns: Choices | None, partly: bool = False) -> Samples:
-    from qfr_torch.io.sample_tables import join_labels
-
-    return join_labels(samples, path, columns, partly)
 
 
 def _read(source: Path, columns: Choices | None) -> Samples:

@@ -17,13 +17,13 @@ from qfr_torch.data.templates import template_rows
 from qfr_torch.metrics.calibration import FEWEST_FALSE_MATCHES
 from qfr_torch.metrics.rates import require_rate, rounded_up
 from qfr_torch.metrics.thresholds import Thresholds
+from qfr_torch.model.cohort import WatchList
 from qfr_torch.model.encoded import Encoded
 from qfr_torch.model.gallery import Gallery, share_of
 from qfr_torch.model.image_issues import ImageIssues
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.search import best_matches
 from qfr_torch.model.tiling import row_by_row_tile
-from qfr_torch.model.watch_list import WatchList
 from qfr_torch.numerics.blocks import spans
 from qfr_torch.numerics.precision import inference
 

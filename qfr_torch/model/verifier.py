@@ -23,7 +23,7 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.metrics.calibration import Calibration
 from qfr_torch.metrics.thresholds import FEWEST_PEOPLE, Thresholds
 from qfr_torch.model import storage
-from qfr_torch.model.cohort import Cohort, cohort_thresholds, matrix_thresholds
+from qfr_torch.model.cohort import Cohort, WatchList, cohort_thresholds, matrix_thresholds
 from qfr_torch.model.decisions import DecisionRule, Decisions, Identifications, encoded_pieces
 from qfr_torch.model.export import padded_vectors, require_inner_product
 from qfr_torch.model.front_end import FrontEnd
@@ -33,7 +33,6 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.search import best_candidates, best_matches, rounded_gallery, screening_for
 from qfr_torch.model.signature import Signature
 from qfr_torch.model.tiling import crossed_tiles, listed_tiles, row_by_row_tile, score_blocks, score_list
-from qfr_torch.model.watch_list import WatchList
 from qfr_torch.numerics.blocks import allocate, to_host
 from qfr_torch.numerics.codes import Side
 from qfr_torch.numerics.kernel import Compiled

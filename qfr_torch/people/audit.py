@@ -1,17 +1,23 @@
-"""All that is wrong with a labelled set. Training leaves it out."""
+"""All that is wrong with a labelled set: for training to leave out, and as a list for a person to go through."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from qfr_torch.backends.base import required
+from qfr_torch.base.errors import InputError
+from qfr_torch.data.assembly import define_trials
+from qfr_torch.data.samples import Samples
 from qfr_torch.data.templates import first_appearance
 from qfr_torch.data.trials import Trials
 from qfr_torch.model.verifier import Verifier
-from qfr_torch.people.copies import NEAR_COPY, SAME_PHOTO, find_copies
+from qfr_torch.numerics.groups import group_means
+from qfr_torch.people.copies import NEAR_COPY, SAME_PHOTO, find_copies, unit_vectors
 from qfr_torch.people.labels import LabelFit, are_enough
-from qfr_torch.people.vectors import unit_vectors
 
 MOST_LABELS = 50
 """A model judges up to so many labels that are too few to judge each other."""
@@ -84,3 +90,49 @@ def _frames(vectors: Tensor, people: Tensor) -> Tensor:
     if 2 * (distinct > 1).sum() < (sizes > 1).sum():
         return own
     return firsts.where((sizes >= _FRAMES_A_CLIP * distinct.clamp_min(2))[people], own)
+
+
+class Finding(NamedTuple):
+    """One thing that is wrong.
+
+    Attributes:
+        name: An image; or for ``same_person``, the label with fewer images.
+        other: The label that fits better, the other label, the image that it repeats, or why it is unusable.
+        score: From 0 to 1, higher being more certain: for a wrong label, the chance that no stranger would fit as
+            well, or else the cosine with ``other``.
+    """
+
+    name: str
+    finding: Literal["wrong_label", "same_person", "duplicate", "unusable"]
+    other: str
+    score: float
+
+
+def list_findings(
+    samples: Samples, verifier: Verifier | None = None, device: torch.device | None = None
+) -> list[Finding]:
+    """What :func:`audit` finds among the images that have a subject, most certain first.
+
+    Frames that ``media`` marks as such are no finding.
+    """
+    if samples.subjects is None or samples.embeddings is None:
+        lacking = "subjects; qfr cluster groups such images" if samples.subjects is None else "embeddings or photos"
+        raise InputError(f"an audit checks faces against their labels, and the data has no {lacking}")
+    failed = samples.failed.numpy()
+    unusable = zip(samples.names[failed].tolist(), samples.why_failed[failed].tolist(), strict=True)
+    findings = [Finding(name, "unusable", why, 1.0) for name, why in unusable]
+    if (judged := ~failed & (samples.subjects != "")).sum() > 1:
+        trials = define_trials(samples[judged].replace(templates=None, roles=None, groups=None, media=None))
+        found, names = audit(trials, device, verifier), trials.samples.names.tolist()
+        units, labels = F.normalize(required(trials.samples.embeddings).float().cpu()), found.labels.tolist()
+        media = dict(zip(samples.names, samples.media, strict=True)) if samples.media is not None else {}
+        for row, first in enumerate(found.originals.tolist()):
+            if first != row and not (media.get(names[row]) and media[names[row]] == media[names[first]]):
+                findings.append(Finding(names[row], "duplicate", names[first], float(units[row] @ units[first])))
+        findings += [
+            Finding(names[row], "wrong_label", labels[other], sure) for row, (other, sure) in found.wrong.items()
+        ]
+        means = F.normalize(group_means(units, found.people).means)
+        findings += [Finding(labels[b], "same_person", labels[a], float(means[a] @ means[b])) for a, b in found.doubles]
+    rounded = (each._replace(score=round(each.score, 5)) for each in findings)
+    return sorted(rounded, key=lambda each: (-each.score, each.name))

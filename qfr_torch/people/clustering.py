@@ -15,8 +15,8 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.precision import inference
+from qfr_torch.people.copies import centred_units
 from qfr_torch.people.linking import FALSE_LINKS, Faces, link_people
-from qfr_torch.people.vectors import centred_units
 
 
 def cluster(verifier: Verifier, samples: Samples) -> np.ndarray:

@@ -18,10 +18,12 @@ from torch import Tensor
 from qfr_torch.data.samples import Samples
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.blocks import spans
+from qfr_torch.numerics.components import PrincipalComponents
 from qfr_torch.numerics.groups import group_sums, places_in_groups
+from qfr_torch.numerics.moments import covariance, inverse_root, shrink, within_between
 from qfr_torch.numerics.product import product
 from qfr_torch.numerics.selection import best_columns
-from qfr_torch.people.vectors import centred_units, whitened
+from qfr_torch.people.copies import centred_units
 
 FEWEST_LABELS = 10
 """With fewer labels of two images or more, only a model can tell how alike strangers are."""
@@ -37,6 +39,8 @@ _STRANGERS = 512
 _CROWD = 4
 """The fourth-best label's score estimates the impostor level of a poor photo, which resembles every other poor one."""
 _MOST_COMPARED = 2000
+_LONGEST = 1024
+"""Longer vectors are cut to their principal components before they are whitened."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class LabelFit:
         people = people.unique(return_inverse=True)[1].to(vectors.device)
         # Among few images, a wrong one would be most of the variation along its own axis, and whiten itself away.
         plenty = len(people) - int(people.max()) > _IMAGES_A_DIMENSION * vectors.shape[1]
-        vectors = whitened(vectors, people if plenty else None)
+        vectors = _whitened(vectors, people if plenty else None)
         sums = group_sums(vectors, people, int(people.max()) + 1)
         means, strangers, parts = F.normalize(sums), places_in_groups(people).argsort(stable=True)[:_STRANGERS], []
         for rows in spans(len(people), max(128, 2**22 // max(len(means), _STRANGERS))):
@@ -130,6 +134,18 @@ def labels_say_nothing(samples: Samples) -> bool:
     if len(sizes := named.numbered().bincount()) < 2 or sizes[sizes > 1].sum() < 2 * FEWEST_LABELS:
         return False
     return bool(LabelFit.of_vectors(centred_units(named), named.numbered()).own.nanmedian() < _NO_BETTER_THAN_STRANGERS)
+
+
+def _whitened(vectors: Tensor, people: Tensor | None = None) -> Tensor:
+    """``vectors`` (N, d) as unit vectors with about equal variances: in all, or within ``people``."""
+    if vectors.shape[1] > min(_LONGEST, len(vectors) // 2):
+        components = PrincipalComponents(most=max(1, min(256, len(vectors) // 3)))
+        components.fit(vectors)
+        vectors = components(vectors)
+    vectors = vectors - vectors.mean(0)
+    spread = shrink(covariance(vectors), 0.1) if people is None else shrink(within_between(vectors, people)[0], 0.3)
+    vectors = product(vectors, inverse_root(spread))
+    return F.normalize(vectors, out=vectors)
 
 
 def _deviations(rate: float) -> float:

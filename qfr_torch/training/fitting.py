@@ -14,8 +14,7 @@ from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples, without_placeholders
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.training.cleaning import LeftOut
-from qfr_torch.training.method_files import DEFAULT_METHOD
-from qfr_torch.training.options import MethodConfig, configure
+from qfr_torch.training.options import DEFAULT_METHOD, MethodConfig, configure
 from qfr_torch.training.resolving import check_methods
 from qfr_torch.training.streaming import MOST_HELD, Batches
 from qfr_torch.training.supervised import train

@@ -15,10 +15,16 @@ from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training.cleaning import LeftOut, surplus
-from qfr_torch.training.drafts import draft, population_of, require_variety, wary_of_defects, with_people
-from qfr_torch.training.method_files import DEFAULT_METHOD
-from qfr_torch.training.options import MethodConfig, configure
-from qfr_torch.training.population import FEWEST_IMAGES, fit_population
+from qfr_torch.training.drafts import (
+    FEWEST_IMAGES,
+    draft,
+    fit_population,
+    population_of,
+    require_variety,
+    wary_of_defects,
+    with_people,
+)
+from qfr_torch.training.options import DEFAULT_METHOD, MethodConfig, configure
 from qfr_torch.training.supervised import train
 
 _MOST_CLUSTERED = 200_000

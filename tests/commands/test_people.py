@@ -13,7 +13,7 @@ from PIL import Image
 from benchmarks.bilinear_service import places, some_people
 from benchmarks.elsewhere import with_wrong_labels
 from qfr_torch import Gallery, PhotoReader, Samples, Verifier, fit
-from qfr_torch.people.findings import list_findings
+from qfr_torch.people.audit import list_findings
 from tests.commands.conftest import table
 from tests.conftest import assert_same
 from tests.people.test_clustering import crowd

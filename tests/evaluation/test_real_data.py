@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from qfr_torch import Samples, fit
 from qfr_torch.data.assembly import define_trials
-from qfr_torch.evaluation.protocols.groups import Groups
+from qfr_torch.evaluation.protocols.folds import Groups
 from qfr_torch.evaluation.split_results import Analyses
 from qfr_torch.evaluation.study import Study
 from qfr_torch.training.lightning import LightningEngine

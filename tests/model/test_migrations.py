@@ -8,7 +8,7 @@ import torch
 
 from qfr_torch import Comparisons, Gallery, Samples, Verifier
 from qfr_torch.model.storage import FORMAT
-from qfr_torch.training.method_files import known_methods
+from qfr_torch.training.options import known_methods
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMATS = [f"format_{number}" for number in range(1, FORMAT + 1)]

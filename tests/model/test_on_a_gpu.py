@@ -13,8 +13,7 @@ from qfr_torch.model import search, trial_scorer
 from qfr_torch.model.scorer import Scorer
 from qfr_torch.numerics.kernel import Compiled
 from qfr_torch.training.lightning import LightningEngine
-from qfr_torch.training.method_files import known_methods
-from qfr_torch.training.options import configure
+from qfr_torch.training.options import configure, known_methods
 from qfr_torch.training.supervised import train
 from tests.conftest import assert_same
 from tests.model.test_tiling import many

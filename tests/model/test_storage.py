@@ -10,8 +10,8 @@ from qfr_torch import InputError, Verifier
 from qfr_torch.numerics.components import PrincipalComponents
 from qfr_torch.numerics.state import unfitted
 from qfr_torch.quality import SOURCES, QualitySource, Shape
-from qfr_torch.quality.shape import procrustes
-from qfr_torch.training.method_files import known_methods
+from qfr_torch.quality.sources import procrustes
+from qfr_torch.training.options import known_methods
 
 every_method = pytest.mark.parametrize("method", known_methods())
 

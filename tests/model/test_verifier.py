@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from qfr_torch import Comparisons, InputError, fit
-from qfr_torch.training.method_files import known_methods
+from qfr_torch.training.options import known_methods
 from tests.conftest import assert_same
 
 every_method = pytest.mark.parametrize("method", known_methods())

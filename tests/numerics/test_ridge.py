@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from qfr_torch.numerics.ridge import ridge
+from qfr_torch.numerics.moments import ridge
 
 
 @pytest.fixture(autouse=True)

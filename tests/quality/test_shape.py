@@ -1,6 +1,6 @@
 import torch
 
-from qfr_torch.quality.shape import Shape
+from qfr_torch.quality.sources import Shape
 
 
 def test_shape_coefficients_ignore_position_size_and_roll(faces):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from qfr_torch import Samples, Verifier, adapt, fit
-from qfr_torch.training.method_files import known_methods
+from qfr_torch.training.options import known_methods
 
 
 def test_fitting_and_scoring_leave_torchs_global_state_alone(faces):

@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from qfr_torch.backends.bilinear.fallback import calibration_of
-from qfr_torch.backends.bilinear.objective import cost
+from qfr_torch.backends.bilinear.terms import cost
 from qfr_torch.backends.bilinear.sampling import draw_rates
 from qfr_torch.backends.bilinear.terms import Ensemble, ratios, with_side
 from qfr_torch.backends.engine import Engine

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from qfr_torch.backends.bilinear.objective import cost
+from qfr_torch.backends.bilinear.terms import cost
 from qfr_torch.data.pairs import PairList
 from qfr_torch.metrics.calibration import AffineMap, logistic_map
 from qfr_torch.metrics.distribution import Distribution

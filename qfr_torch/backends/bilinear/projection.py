@@ -14,7 +14,7 @@ from qfr_torch.numerics.moments import (
     symmetric_root,
 )
 from qfr_torch.numerics.product import product
-from qfr_torch.numerics.ridge import ridge
+from qfr_torch.numerics.moments import ridge
 from qfr_torch.numerics.state import unfitted
 from qfr_torch.numerics.subspace import Subspace
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import torch
 from torch import Generator, Tensor
 
-from qfr_torch.backends.bilinear.objective import priors_for
+from qfr_torch.backends.bilinear.terms import priors_for
 from qfr_torch.data.pairs import PairList
 from qfr_torch.data.templates import Templates
 from qfr_torch.metrics.calibration import AffineMap

@@ -2,14 +2,13 @@ r"""The networks that give each image its terms: :math:`\log a`, :math:`b` and :
 
 import math
 from functools import partial
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
 from qfr_torch.metrics.calibration import AffineMap
 from qfr_torch.numerics.codes import Side
 from qfr_torch.numerics.state import parameter, unfitted
+from torch import Tensor
 
 _HIDDEN = 32
 """Hidden units in each network. More gained under 1% on the research data."""
@@ -19,6 +18,8 @@ being alike in their features, and never gain. With a positive sign, training wo
 because one person's photos share a session; and on a new camera everyone is alike."""
 _SLOPE_RATE = 0.25
 """A step in log a moves a score several times as far as a step in b, so it is made smaller."""
+_SHARES = 0.65, 0.35
+"""Of the two priors. A greater share for the low rate costs equal error rate."""
 
 
 def _terms_of(calibration: AffineMap) -> Tensor:
@@ -117,3 +118,22 @@ class TermNetwork(nn.Module):
 
     def _activations(self, inputs: Tensor) -> Tensor:
         return torch.cat([inputs, F.silu(F.linear(inputs, self.hidden_weight, self.hidden_bias))], 1)
+
+
+def priors_for(fmr: float) -> tuple[float, float]:
+    """Even log-odds of a genuine pair, and those at which the Bayes decision's false match rate is under ``fmr``."""
+    return 0.0, math.log(fmr)
+
+
+def cost(ratios: Tensor, genuine: Tensor, fmr: float) -> Tensor:
+    """Each pair's cross-entropy, mixed over both :func:`priors_for` ``fmr``.
+
+    Both are proper scoring rules, so the ratios stay calibrated. For ratios of zero, the two classes' means sum to one.
+    """
+    total, signs = torch.zeros_like(ratios), 1 - 2 * genuine.to(ratios)
+    for log_odds, share in zip(priors_for(fmr), _SHARES, strict=True):
+        prior = 1 / (1 + math.exp(-log_odds))
+        entropy = -prior * math.log(prior) - (1 - prior) * math.log1p(-prior)
+        weights = torch.where(genuine, ratios.new_full((), prior), 1 - prior) * (share / entropy)
+        total = total + weights * F.softplus(signs * (ratios + log_odds))
+    return total

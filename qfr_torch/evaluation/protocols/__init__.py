@@ -15,9 +15,7 @@ from qfr_torch.evaluation.protocols.banca import (
     is_banca,
 )
 from qfr_torch.evaluation.protocols.base import Protocol
-from qfr_torch.evaluation.protocols.folds import AllTrials, Folds, LeaveOnePersonOut
-from qfr_torch.evaluation.protocols.groups import Groups
-from qfr_torch.evaluation.protocols.list_folds import ListFolds
+from qfr_torch.evaluation.protocols.folds import AllTrials, Folds, Groups, LeaveOnePersonOut, ListFolds
 
 PROTOCOLS: dict[str, type[Protocol]] = {
     "folds": Folds,

@@ -12,7 +12,7 @@ from qfr_torch.data.assembly import define_trials
 from qfr_torch.data.comparisons import Comparisons
 from qfr_torch.data.samples import Samples
 from qfr_torch.data.trials import Trials
-from qfr_torch.evaluation.protocols.groups import Groups
+from qfr_torch.evaluation.protocols.folds import Groups
 
 
 def is_banca(samples: Samples | None) -> bool:

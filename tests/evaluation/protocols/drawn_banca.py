@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from qfr_torch.base.files import PathLike
-from qfr_torch.vision.rendering import invent_people, photograph
+from qfr_torch.vision.synthetic import invent_people, photograph
 
 _SESSIONS = 12
 _SHOTS = range(1, 6)
