@@ -10,8 +10,7 @@ from qfr_torch.backends.training_data import TrainingData
 from qfr_torch.data.pairs import PairList
 from qfr_torch.metrics.rates import eer_threshold
 from qfr_torch.numerics.codes import Pairs
-from qfr_torch.numerics.gaussians import log_normal
-from qfr_torch.numerics.moments import Standardiser
+from qfr_torch.numerics.moments import Standardiser, log_normal
 from qfr_torch.numerics.state import unfitted
 
 _CERTAIN = -1e3

@@ -20,12 +20,11 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.data.sketch import shares_images
 from qfr_torch.data.trials import Trials
 from qfr_torch.evaluation.grouping import Grouping
-from qfr_torch.evaluation.study import embedded_like
 from qfr_torch.evaluation.protocols import PROTOCOLS, suitable_protocol
 from qfr_torch.evaluation.record import record_of
 from qfr_torch.evaluation.results import MethodResult
 from qfr_torch.evaluation.split_results import Analyses
-from qfr_torch.evaluation.study import Study, shows_each_box
+from qfr_torch.evaluation.study import Study, embedded_like, shows_each_box
 from qfr_torch.io.samples import read_samples
 from qfr_torch.metrics.summary import DEFAULT_FMR
 from qfr_torch.model.trial_scorer import MOST_KEPT

@@ -22,9 +22,9 @@ class Defect(StrEnum):
     COVERED = "covered"
 
 
-def common_defects(retake: np.ndarray | None, share: float = 0.05) -> tuple[str, ...]:
-    """The defects that this ``share`` of some photos have, or more."""
-    return () if retake is None else tuple(str(each) for each in Defect if having(retake, each).mean() >= share)
+def common_defects(retake: np.ndarray | None) -> tuple[str, ...]:
+    """The defects that a twentieth of some photos have, or more."""
+    return () if retake is None else tuple(str(each) for each in Defect if having(retake, each).mean() >= 0.05)
 
 
 def pooled_defects(retake: np.ndarray, templates: np.ndarray, count: int) -> np.ndarray:

@@ -4,14 +4,19 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor
+
 from qfr_torch import metrics
 from qfr_torch.backends.engine import Engine
 from qfr_torch.base.errors import InputError
 from qfr_torch.base.processes import ALONE, Processes
 from qfr_torch.base.progress import progress
 from qfr_torch.data.comparisons import Comparisons
+from qfr_torch.data.names import locate
+from qfr_torch.data.samples import NUMERIC, Samples
 from qfr_torch.data.trials import Trials, permutation
 from qfr_torch.evaluation.protocols.base import Protocol, Split
 from qfr_torch.evaluation.results import MethodResult
@@ -24,9 +29,6 @@ from qfr_torch.training.front_ends import HeldOutFrontEnd
 from qfr_torch.training.options import MethodConfig, configure
 from qfr_torch.training.resolving import needs_fitting
 from qfr_torch.training.supervised import train, untrained
-import numpy as np
-from qfr_torch.data.names import locate
-from qfr_torch.data.samples import NUMERIC, Samples
 
 T = TypeVar("T")
 

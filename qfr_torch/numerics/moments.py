@@ -1,11 +1,13 @@
-"""Covariances within and between people, the transforms that whiten them, and ridge regression."""
+"""Covariances within and between people, whitening, ridge regression, and the log-densities of Gaussians."""
 
+import math
 from dataclasses import dataclass, fields
+
 import torch
 from torch import Tensor, nn
+
 from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.state import unfitted
-from torch import Tensor
 
 _PENALTIES = [10 ** (step / 4) for step in range(-12, 13)]
 """In units of the inputs' mean sum of squares."""
@@ -168,3 +170,18 @@ def ridge_of_sums(squares: Tensor, crossed: Tensor, energy: Tensor, freedom: int
     spare = (freedom - _PARAMETER_COST * (energies / damped).sum(1)).clamp_min(1e-6)
     best = ((energy - explained) / spare.square()).argmin()
     return axes @ (products / damped[best, :, None])
+
+
+def parabola(deviation: Tensor, log_weight: Tensor | float = 0.0) -> Tensor:
+    """The peak and the curvature (2, ...) of a weighted Gaussian's log-density, which a kernel should not recompute."""
+    return torch.stack([log_weight - deviation.log() - math.log(2 * math.pi) / 2, -0.5 / deviation.square()])
+
+
+def on_parabola(residual: Tensor, shape: Tensor) -> Tensor:
+    """The log-density at ``residual`` from the mean, given its :func:`parabola`."""
+    return (residual * residual * shape[1]).add_(shape[0])
+
+
+def log_normal(value: Tensor, mean: Tensor, deviation: Tensor, log_weight: Tensor | float = 0.0) -> Tensor:
+    """The log-density of a Gaussian, times a weight."""
+    return on_parabola(value - mean, parabola(deviation, log_weight))

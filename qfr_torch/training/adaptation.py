@@ -24,29 +24,25 @@ from qfr_torch.model.scorer import Scorer
 from qfr_torch.model.signature import norm_range
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
+from qfr_torch.training import drafts
 from qfr_torch.training.cleaning import clean, surplus
-from qfr_torch.training.drafts import (
-    FEWEST_IN_A_POPULATION,
-    draft,
-    population_of,
-    require_variety,
-    wary_of_defects,
-    with_people,
-)
 from qfr_torch.training.held_out import Part, calibrate, divide_people
 from qfr_torch.training.options import MethodConfig
 from qfr_torch.training.supervised import train
-from qfr_torch.training.unlabelled import FEWEST_IN_A_CROWD, labelled_rows, lacks_labels
+from qfr_torch.training.unlabelled import labelled_rows, lacks_labels
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter
 
-_MOST_UNLABELLED = 8192
+_FEWEST_UNLABELLED, _MOST_UNLABELLED = 100, 8192
 """Clustering compares every pair, and more images than these change the projection little."""
 _MOST_HELD_OUT = 1000
 _MANY_IMAGES, _REPEATS_A_DIMENSION = 5, 4
 """A projection is learnt from clusters if the median image's has so many, and they are so many for its size. Otherwise
 statistics over all the images serve better. Chosen on the moves between CFP, LFW and Yale B."""
+_FEW_PEOPLE = (
+    f"these images are mostly of a few people; adapt on {drafts.FEWEST_IN_A_POPULATION} or more, or give subjects"
+)
 _NEW_KIND = 0.1
 """Ten times the share of unfamiliar images that the training kind has."""
 
@@ -115,34 +111,34 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
     if not source.backend.adapts:
         raise InputError(f"only bilinear on the cosine adapts without labels; give {source.method.name} subjects")
     usable = (~samples.failed).nonzero()[:, 0]
-    if len(usable) < FEWEST_IN_A_POPULATION:
-        raise InputError(f"adapting without labels needs {FEWEST_IN_A_POPULATION} usable images, and has {len(usable)}")
+    if len(usable) < _FEWEST_UNLABELLED:
+        raise InputError(f"adapting without labels needs {_FEWEST_UNLABELLED} usable images, and has {len(usable)}")
     chosen = samples[usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]]
     chosen = chosen.replace(templates=None, groups=None)
     # On another kind of photo the model may find everyone alike, so the cosine says who is who.
     if (source.trust(chosen) < 1).float().mean() > 0.5:
-        found = with_people(draft("raw", chosen, seed, torch.device("cpu")), chosen)
-        require_variety(found, chosen)
+        found = drafts.with_people(drafts.draft("raw", chosen, seed, torch.device("cpu")), chosen)
+        drafts.require_variety(found, chosen)
     else:
-        found = with_people(wary_of_defects(deepcopy(source), chosen), chosen)
-    found = population_of(found)
-    if len(found) < FEWEST_IN_A_POPULATION or len(found.numbered().unique()) < FEWEST_PEOPLE:
-        raise _too_few_people(f"{FEWEST_IN_A_POPULATION} different photos of {FEWEST_PEOPLE} people")
+        found = drafts.with_people(drafts.wary_of_defects(deepcopy(source), chosen), chosen)
+    found = drafts.population_of(found)
+    if len(found) < drafts.FEWEST_IN_A_POPULATION or len(found.numbered().unique()) < FEWEST_PEOPLE:
+        raise InputError(_FEW_PEOPLE)
 
     adapted, held_out = _adapted_to(source, found, torch.zeros(len(found), dtype=torch.long), seed)
     if held_out.maps:
-        clustered = with_people(adapted, chosen, to_learn_from=True)
+        clustered = drafts.with_people(adapted, chosen, to_learn_from=True)
         clustered = clustered[~surplus(clustered.numbered())]
         people, needed = clustered.numbered(), _REPEATS_A_DIMENSION * required(found.embeddings).shape[1]
         if (sizes := people.bincount())[people].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed:
             adapted, held_out = _adapted_to(source, clustered, people, seed)
-        elif len(found.numbered().unique()) < FEWEST_IN_A_CROWD:
-            raise _too_few_people(f"{FEWEST_IN_A_CROWD} people")
+        elif len(found.numbered().unique()) < drafts.FEWEST_IN_A_POPULATION:
+            raise InputError(_FEW_PEOPLE)
     sides = (chosen[chosen.roles == "probe"], chosen[chosen.roles == "enrol"]) if chosen.has_sides else chosen
     # Pairs that share a defect will be decided if it is common here, so the thresholds must hold for them.
     adapted.front_end.signature = replace(adapted.front_end.signature, defects=common_defects(samples.retake))
     if not (thresholds := cohort_thresholds(Scorer.of(adapted), sides)).cohort_images:
-        raise _too_few_people(f"{FEWEST_PEOPLE} people whom the model can tell apart")
+        raise InputError(_FEW_PEOPLE)
     calibration = replace(thresholds, maps=thresholds.maps + held_out.maps).as_calibration()
     return Verifier(source.method, adapted.front_end, adapted.backend, calibration)
 
@@ -163,10 +159,6 @@ def _adapted_to(source: Verifier, found: Samples, people: Tensor, seed: int) -> 
         impostor.append(scores[own.numbered()[:, None] != own.numbered()])
     thresholds = Thresholds(copy.calibration).raised_by(torch.cat(impostor), COHORT_RATES)
     return Verifier(copy.method, copy.front_end, backend, copy.calibration), thresholds
-
-
-def _too_few_people(needed: str) -> InputError:
-    return InputError(f"these images are mostly of a few people; adapt on {needed} or more, or give subjects")
 
 
 @torch.no_grad()

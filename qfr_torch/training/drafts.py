@@ -36,7 +36,8 @@ _MOST_SCORED = 3000
 _LINKS_TO_LEARN = 1.0
 """The false links that someone who repeats may have in training. It is far more than ``cluster`` allows, since the hard
 genuine pairs teach most, and would otherwise count as impostors. Chosen on the packs of ``benchmarks/people.py``."""
-FEWEST_IN_A_POPULATION = 100
+FEWEST_IN_A_POPULATION = 80
+"""One image each of fewer people cannot support an FMR of 0.1%. A frequent person's other images only seem to."""
 _ALL_ALIKE, _MOSTLY_ALONE = 0.4, 0.5
 """A median cosine that one person's photos have in LFW, and the share of clusters to images that those then come to."""
 _MOST_COMPARED, _OUTSIDERS = 1000, 30
@@ -104,11 +105,12 @@ def draft(method: str, samples: Samples, seed: int, device: torch.device) -> Ver
 
 
 def wary_of_defects(verifier: Verifier, samples: Samples) -> Verifier:
-    """``verifier``, made to cluster any defect as a rare one unless most of ``samples`` have it.
+    """``verifier``, made to cluster any defect as a rare one, unless most of ``samples`` have defects.
 
     Only true labels could have taught it that two masked faces are two people.
     """
-    verifier.front_end.signature = replace(verifier.front_end.signature, defects=common_defects(samples.retake, 0.5))
+    defects = common_defects(samples.retake) if samples.retake is None or (samples.retake != "").mean() > 0.5 else ()
+    verifier.front_end.signature = replace(verifier.front_end.signature, defects=defects)
     return verifier
 
 

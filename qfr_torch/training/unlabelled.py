@@ -14,16 +14,8 @@ from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
 from qfr_torch.model.verifier import Verifier
 from qfr_torch.numerics.precision import full_precision
+from qfr_torch.training import drafts
 from qfr_torch.training.cleaning import LeftOut, surplus
-from qfr_torch.training.drafts import (
-    FEWEST_IMAGES,
-    draft,
-    fit_population,
-    population_of,
-    require_variety,
-    wary_of_defects,
-    with_people,
-)
 from qfr_torch.training.options import DEFAULT_METHOD, MethodConfig, configure
 from qfr_torch.training.supervised import train
 
@@ -32,8 +24,8 @@ _MOST_CLUSTERED = 200_000
 _REPEATED_SHARE = 0.25
 """This share of the images must repeat someone. With less, the mates that are found are only those of good photos, and
 teach that a poor one never matches. Chosen on LFW with degraded photos."""
-FEWEST_IN_A_CROWD, _FREQUENT = 80, 5
-"""Fewer people cannot support an FMR of 0.1% by one image each. A frequent person's other images only seem to."""
+_FREQUENT = 5
+"""A person with so many different photos is a frequent one."""
 _FEWEST_VOUCHING = 4
 """So many labelled people with several photos are learnt from, however few of the other images repeat."""
 _ENOUGH_NAMED, _FEW_UNNAMED = 100, 0.1
@@ -78,7 +70,7 @@ def lacks_labels(samples: Samples) -> bool:
     if samples.subjects is None:
         return True
     sizes = np.unique(samples.subjects[usable & (samples.subjects != "")], return_counts=True)[1]
-    if usable.sum() < FEWEST_IMAGES:
+    if usable.sum() < drafts.FEWEST_IMAGES:
         return False
     unnamed = 1 - sizes.sum() / usable.sum()
     return bool((sizes > 1).sum() < 2 or unnamed > (_FEW_UNNAMED if len(sizes) < _ENOUGH_NAMED else 0.5))
@@ -102,19 +94,19 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
     found, repeats = samples, False
     if labelled < len(samples):
         verifier, found, repeats = _first_model(samples, engine)
-        found = with_people(verifier, samples, to_learn_from=True) if repeats else found
+        found = drafts.with_people(verifier, samples, to_learn_from=True) if repeats else found
     sizes = found.numbered().bincount()
     if repeats:
         verifier, cleaned = _on_guesses(config, found, engine)
         left_out = replace(left_out, repeats=cleaned.repeats)
     else:
-        if len(sizes) < FEWEST_IN_A_CROWD and sizes.max() >= _FREQUENT:
+        if len(sizes) < drafts.FEWEST_IN_A_POPULATION and sizes.max() >= _FREQUENT:
             raise InputError(
                 f"these images are mostly of a few people, about {len(sizes)}; without labels, training needs "
-                f"{FEWEST_IN_A_CROWD} people, or {FEWEST_PEOPLE} who each have several photos. Add people, "
+                f"{drafts.FEWEST_IN_A_POPULATION} people, or {FEWEST_PEOPLE} who each have several photos. Add people, "
                 "or give subjects"
             )
-        verifier = fit_population(config, population_of(found), engine.seed)
+        verifier = drafts.fit_population(config, drafts.population_of(found), engine.seed)
     return verifier, left_out, Assumed(len(samples), labelled, len(sizes), int((sizes > 1).sum()), repeats)
 
 
@@ -132,17 +124,17 @@ def _first_model(samples: Samples, engine: Engine) -> tuple[Verifier, Samples, b
     The cosine finds the frequent people. With those thinned out, a model of the population does better, and if that
     finds many who repeat, a model that is trained on them does better still.
     """
-    verifier = draft("raw", samples, engine.seed, engine.device)
-    found = with_people(verifier, samples)
-    require_variety(found, samples)
-    if len(found.numbered().unique()) >= FEWEST_IN_A_CROWD:
-        verifier = draft(DEFAULT_METHOD, population_of(found), engine.seed, engine.device)
-        found = with_people(verifier, samples)
+    verifier = drafts.draft("raw", samples, engine.seed, engine.device)
+    found = drafts.with_people(verifier, samples)
+    drafts.require_variety(found, samples)
+    if len(found.numbered().unique()) >= drafts.FEWEST_IN_A_POPULATION:
+        verifier = drafts.draft(DEFAULT_METHOD, drafts.population_of(found), engine.seed, engine.device)
+        found = drafts.with_people(verifier, samples)
     repeats = _people_repeat(found, samples)
     if repeats:
         (default,) = configure([DEFAULT_METHOD], {})
-        trained, _ = _on_guesses(default, with_people(verifier, samples, to_learn_from=True), engine.unwatched())
-        verifier = wary_of_defects(trained, samples).to(engine.device)
+        trained, _ = _on_guesses(default, drafts.with_people(verifier, samples, to_learn_from=True), engine.unwatched())
+        verifier = drafts.wary_of_defects(trained, samples).to(engine.device)
     return verifier, found, repeats
 
 
@@ -157,9 +149,9 @@ def _on_guesses(config: MethodConfig, found: Samples, engine: Engine) -> tuple[V
 def _usable(samples: Samples, seed: int) -> Samples:
     drawn = permutation(len(samples), seed).numpy()
     usable = drawn[~samples.failed.numpy()[drawn]]
-    if len(usable) < FEWEST_IMAGES:
+    if len(usable) < drafts.FEWEST_IMAGES:
         raise InputError(
-            f"without labels, training needs {FEWEST_IMAGES} usable images, and has {len(usable)}; add images"
+            f"without labels, training needs {drafts.FEWEST_IMAGES} usable images, and has {len(usable)}; add images"
         )
     if len(usable) > _MOST_CLUSTERED:
         warnings.warn(f"without labels, training takes {_MOST_CLUSTERED:,} of the {len(usable):,} images", stacklevel=1)

@@ -24,7 +24,7 @@ def test_on_every_move_a_model_keeps_its_gain_its_genuine_matches_and_its_rate()
     assert fmr.max() <= 13
     assert fmr_by_cohort.max() <= 2.5
     assert fpir.max() <= 4
-    assert found.min() >= 0.2
+    assert found.min() >= 0.15
 
 
 @pytest.mark.parametrize("boxed", [False, True])

@@ -12,8 +12,8 @@ from qfr_torch.backends.bayesian.inference import condition_qualities, gaussian_
 from qfr_torch.backends.bayesian.network import BayesianNetwork, Cases
 from qfr_torch.backends.findings import Inference
 from qfr_torch.numerics.codes import Codes, Pairs, Side
-from qfr_torch.numerics.gaussians import parabola
 from qfr_torch.numerics.kernel import Kernel
+from qfr_torch.numerics.moments import parabola
 
 _KERNEL = Kernel(gaussian_ratio, break_even=2e9)
 """Compiling takes some seconds, in which the eager formula scores about so many pairs."""

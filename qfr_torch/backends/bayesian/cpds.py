@@ -8,8 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from qfr_torch.numerics.gaussians import log_normal
-from qfr_torch.numerics.moments import covariance, identity
+from qfr_torch.numerics.moments import covariance, identity, log_normal
 from qfr_torch.numerics.state import parameter
 
 _RIDGE = 1.0

@@ -14,8 +14,8 @@ from qfr_torch.backends.findings import Diagnosis, Inference
 from qfr_torch.base.errors import InputError
 from qfr_torch.data.pairs import PairList
 from qfr_torch.numerics.codes import SIDES, Codes, Pairs, Side
-from qfr_torch.numerics.gaussians import parabola
 from qfr_torch.numerics.kernel import Kernel
+from qfr_torch.numerics.moments import parabola
 
 _MOST_STATES = 16
 _LEAST_CHANCE = 1e-15

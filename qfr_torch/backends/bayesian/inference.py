@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from qfr_torch.backends.findings import Inference
-from qfr_torch.numerics.gaussians import log_normal, on_parabola
+from qfr_torch.numerics.moments import log_normal, on_parabola
 
 
 def infer_states(log_likelihood: Tensor, log_prior: Tensor) -> Inference:

@@ -8,8 +8,7 @@ from qfr_torch.backends.bilinear.variation import FARTHEST
 from qfr_torch.data.pairs import PairList
 from qfr_torch.numerics.familiarity import Familiarity
 from qfr_torch.numerics.groups import group_means
-from qfr_torch.numerics.moments import Standardiser
-from qfr_torch.numerics.moments import ridge
+from qfr_torch.numerics.moments import Standardiser, ridge
 from qfr_torch.numerics.state import unfitted
 
 _LEAST_SPREAD = 0.01

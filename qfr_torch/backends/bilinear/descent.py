@@ -8,9 +8,8 @@ import torch
 from torch import Generator, Tensor
 
 from qfr_torch.backends.bilinear.fallback import calibration_of
-from qfr_torch.backends.bilinear.terms import cost
 from qfr_torch.backends.bilinear.sampling import draw_rates
-from qfr_torch.backends.bilinear.terms import Ensemble, ratios, with_side
+from qfr_torch.backends.bilinear.terms import Ensemble, cost, ratios, with_side
 from qfr_torch.backends.engine import Engine
 from qfr_torch.data.pairs import PairList
 from qfr_torch.metrics.calibration import AffineMap

@@ -11,10 +11,10 @@ from qfr_torch.numerics.groups import group_means
 from qfr_torch.numerics.moments import (
     Standardiser,
     gram,
+    ridge,
     symmetric_root,
 )
 from qfr_torch.numerics.product import product
-from qfr_torch.numerics.moments import ridge
 from qfr_torch.numerics.state import unfitted
 from qfr_torch.numerics.subspace import Subspace
 

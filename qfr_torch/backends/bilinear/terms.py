@@ -2,13 +2,14 @@ r"""The networks that give each image its terms: :math:`\log a`, :math:`b` and :
 
 import math
 from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
 from qfr_torch.metrics.calibration import AffineMap
 from qfr_torch.numerics.codes import Side
 from qfr_torch.numerics.state import parameter, unfitted
-from torch import Tensor
 
 _HIDDEN = 32
 """Hidden units in each network. More gained under 1% on the research data."""

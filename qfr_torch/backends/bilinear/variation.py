@@ -13,8 +13,15 @@ from torch import Tensor, nn
 
 from qfr_torch.backends.training_data import Images
 from qfr_torch.numerics.groups import group_means
-from qfr_torch.numerics.moments import Scatter, Standardiser, discriminant_axes, plda_weights, shrink, within_between
-from qfr_torch.numerics.moments import ridge_of_sums
+from qfr_torch.numerics.moments import (
+    Scatter,
+    Standardiser,
+    discriminant_axes,
+    plda_weights,
+    ridge_of_sums,
+    shrink,
+    within_between,
+)
 from qfr_torch.numerics.state import unfitted
 from qfr_torch.numerics.subspace import Subspace
 

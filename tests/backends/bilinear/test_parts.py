@@ -8,10 +8,9 @@ from llreval.cllr import cllr as reference_cllr
 from qfr_torch import Samples
 from qfr_torch.backends.bilinear.descent import PairSampler
 from qfr_torch.backends.bilinear.fallback import Fallback, choose_learnt_weight
-from qfr_torch.backends.bilinear.terms import cost
 from qfr_torch.backends.bilinear.pooling import pool
 from qfr_torch.backends.bilinear.sampling import random_templates, with_more_impostors
-from qfr_torch.backends.bilinear.terms import Ensemble, TermNetwork
+from qfr_torch.backends.bilinear.terms import Ensemble, TermNetwork, cost
 from qfr_torch.backends.bilinear.variation import Variation, learn_variations
 from qfr_torch.backends.training_data import Images
 from qfr_torch.data.pairs import PairList
