@@ -21,7 +21,7 @@ def run(job: Job[VerifyOptions]) -> None:
     sides = {side: _one(job, verifier, side) for side in ("probe", "gallery")}
     rule = verifier.decision_rule(sides["gallery"], fmr=job.options.fmr, cohort=named_cohort(job, verifier))
     decision = rule.verify(sides["probe"], sides["gallery"])
-    numbers = {"score": float(decision.scores), "threshold": decision.threshold}
+    numbers = {"score": float(decision.scores), "threshold": float(decision.thresholds[0])}
     if verifier.backend.judges_quality:
         numbers |= {f"{side}_quality": float(verifier.quality(each).nanmean()) for side, each in sides.items()}
     outcome, reason = str(decision.outcomes[0]), decision.reasons[0]

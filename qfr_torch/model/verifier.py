@@ -236,12 +236,11 @@ class Verifier(nn.Module):
                 raise InputError("the gallery is empty")
             watch_list = WatchList.of(scorer, gallery)
             return DecisionRule.for_search(scorer, fpir, entries, watch_list, self._thresholds(cohort))
-        if cohort is not None or job is None:
-            thresholds = self._thresholds(cohort)
-        else:
-            thresholds = (
-                matrix_thresholds(scorer, job) if isinstance(job, Comparisons) else cohort_thresholds(scorer, job)
-            )
+        thresholds = self._thresholds(cohort)
+        if cohort is None and isinstance(job, Comparisons):
+            thresholds = matrix_thresholds(scorer, job)
+        elif cohort is None and job is not None:
+            thresholds = cohort_thresholds(scorer, job)
         return DecisionRule.for_pairs(scorer, self.method.fmr if fmr is None else fmr, thresholds)
 
     @inference
@@ -255,8 +254,8 @@ class Verifier(nn.Module):
     ) -> float:
         """The score to accept at, for a false match rate, or for a false positive identification rate in a gallery.
 
-        With neither, it is the threshold of equal error rates. A ``cohort`` may raise it. A
-        rate that too few pairs support is refused.
+        With neither, it is the threshold of equal error rates. A ``cohort`` may raise it. A rate that too few pairs
+        support is refused.
         """
         if fpir is not None:
             if fmr is not None:
@@ -343,6 +342,8 @@ class Verifier(nn.Module):
         """The stages together, once it is sure that they can use ``gallery``."""
         if isinstance(gallery, Gallery):
             gallery.require_model(self.identity)
+        else:
+            require_kind("the gallery side", gallery, Samples, optional=True)
         served = gallery is not None and not self.front_end.like.is_cpu and next(_CALLS_ON_A_GPU) >= _EAGER_CALLS
         return replace(Scorer.of(self), encoder=_FUSED_ENCODER if served else None)
 
@@ -351,7 +352,8 @@ class Verifier(nn.Module):
         if cohort is None:
             return self._scorer().thresholds
         for side in cohort if isinstance(cohort, tuple | list) else [cohort]:
-            self._scorer(side)
+            if isinstance(side, Gallery):
+                side.require_model(self.identity)
         if not (thresholds := cohort_thresholds(self._scorer(), cohort)).cohort_images:
             warnings.warn(
                 "the cohort is too small, or mostly a few people, so it changes no threshold; it takes "
