@@ -237,10 +237,10 @@ class Verifier(nn.Module):
             watch_list = WatchList.of(scorer, gallery)
             return DecisionRule.for_search(scorer, fpir, entries, watch_list, self._thresholds(cohort))
         thresholds = self._thresholds(cohort)
-        if cohort is None and isinstance(job, Comparisons):
-            thresholds = matrix_thresholds(scorer, job)
-        elif cohort is None and job is not None:
-            thresholds = cohort_thresholds(scorer, job)
+        if cohort is None and job is not None:
+            thresholds = (
+                matrix_thresholds(scorer, job) if isinstance(job, Comparisons) else cohort_thresholds(scorer, job)
+            )
         return DecisionRule.for_pairs(scorer, self.method.fmr if fmr is None else fmr, thresholds)
 
     @inference

@@ -29,8 +29,8 @@ FEWEST_LABELS = 10
 """With fewer labels of two images or more, only a model can tell how alike strangers are."""
 _STRAY_RATE = 0.01
 """An image does not fit a label if it scores under the threshold for this false match rate."""
-_FALSE_FINDINGS = 0.01
-"""The chance that an image fits any one of all the other labels by accident."""
+_FALSE_FINDINGS, _FALSE_DISCOVERIES = 0.01, 0.02
+"""The chance that an image fits any other label by accident, and the share of the wrong labels found that may be so."""
 _NO_BETTER_THAN_STRANGERS = 0.5
 """In standard deviations. The median image of the weakest matcher in the research data fits its label by 4."""
 _IMAGES_A_DIMENSION = 10
@@ -70,8 +70,14 @@ class LabelFit:
 
     @property
     def wrong(self) -> Tensor:
-        """The mask (N,) of the images that fit another label, and not their own."""
-        return self.strays & (self.certainty > 1 - _FALSE_FINDINGS)
+        """The mask (N,) of the images that fit another label, and not their own.
+
+        Poor photos stray under the right label too. So the share of findings that are chance is held down among all
+        the strays, by Benjamini and Hochberg's procedure.
+        """
+        chances = (1 - self.certainty[self.strays]).sort().values
+        passing = chances[chances <= _FALSE_DISCOVERIES * torch.arange(1, len(chances) + 1) / len(chances)]
+        return self.strays & (1 - self.certainty <= (passing[-1] if len(passing) else -1))
 
     @property
     def doubles(self) -> list[tuple[int, int]]:
