@@ -147,10 +147,5 @@ def require_variety(found: Samples, given: Samples) -> None:
 
 
 def population_of(found: Samples) -> Samples:
-    """One image of each person ``found``, and if they are few, some more of each.
-
-    A model of the population would take what tells the frequent people apart for a nuisance.
-    """
-    places = places_in_groups(found.numbered())
-    rows = places.argsort(stable=True)[: max(int((places == 0).sum()), FEWEST_IN_A_POPULATION)]
-    return found[rows[places[rows] < FEWEST_IN_A_POPULATION // FEWEST_PEOPLE].sort().values]
+    """A few images of each person ``found``. Of more, a model would take what tells them apart for a nuisance."""
+    return found[places_in_groups(found.numbered()) < FEWEST_IN_A_POPULATION // FEWEST_PEOPLE]
