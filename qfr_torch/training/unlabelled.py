@@ -13,6 +13,7 @@ from qfr_torch.data.samples import Samples
 from qfr_torch.data.trials import permutation
 from qfr_torch.metrics.thresholds import FEWEST_PEOPLE
 from qfr_torch.model.verifier import Verifier
+from qfr_torch.numerics.groups import places_in_groups
 from qfr_torch.numerics.precision import full_precision
 from qfr_torch.training import drafts
 from qfr_torch.training.cleaning import LeftOut, surplus
@@ -95,7 +96,7 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
     if labelled < len(samples):
         verifier, found, repeats = _first_model(samples, engine)
         found = drafts.with_people(verifier, samples, to_learn_from=True) if repeats else found
-    sizes = found.numbered().bincount()
+    sizes = (people := found.numbered()).bincount()
     if repeats:
         verifier, cleaned = _on_guesses(config, found, engine)
         left_out = replace(left_out, repeats=cleaned.repeats)
@@ -106,7 +107,9 @@ def train_without_labels(config: MethodConfig, samples: Samples, engine: Engine)
                 f"{drafts.FEWEST_IN_A_POPULATION} people, or {FEWEST_PEOPLE} who each have several photos. Add people, "
                 "or give subjects"
             )
-        verifier = drafts.fit_population(config, drafts.population_of(found), engine.seed)
+        # Even a few images would whiten away some of what tells a frequent person apart.
+        kept = (sizes[people] < _FREQUENT) | (places_in_groups(people) == 0)
+        verifier = drafts.fit_population(config, found[kept], engine.seed)
     return verifier, left_out, Assumed(len(samples), labelled, len(sizes), int((sizes > 1).sum()), repeats)
 
 
