@@ -40,9 +40,7 @@ _MOST_HELD_OUT = 1000
 _MANY_IMAGES, _REPEATS_A_DIMENSION = 5, 4
 """A projection is learnt from clusters if the median image's has so many, and they are so many for its size. Otherwise
 statistics over all the images serve better. Chosen on the moves between CFP, LFW and Yale B."""
-_FEW_PEOPLE = (
-    f"these images are mostly of a few people; adapt on {drafts.FEWEST_IN_A_POPULATION} or more, or give subjects"
-)
+_FEW_PEOPLE = f"these images are mostly of a few people; adapt on {FEWEST_PEOPLE} or more, or give subjects"
 _NEW_KIND = 0.1
 """Ten times the share of unfamiliar images that the training kind has."""
 
@@ -116,7 +114,7 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
     chosen = samples[usable[permutation(len(usable), seed)[:_MOST_UNLABELLED]]]
     chosen = chosen.replace(templates=None, groups=None)
     # On another kind of photo the model may find everyone alike, so the cosine says who is who.
-    if (source.trust(chosen) < 1).float().mean() > 0.5:
+    if new_kind := bool((source.trust(chosen) < 1).float().mean() > _NEW_KIND):
         found = drafts.with_people(drafts.draft("raw", chosen, seed, torch.device("cpu")), chosen)
         drafts.require_variety(found, chosen)
     else:
@@ -132,8 +130,8 @@ def _without_labels(source: Verifier, samples: Samples, seed: int) -> Verifier:
         people, needed = clustered.numbered(), _REPEATS_A_DIMENSION * required(found.embeddings).shape[1]
         if (sizes := people.bincount())[people].median() >= _MANY_IMAGES and (sizes - 1).sum() >= needed:
             adapted, held_out = _adapted_to(source, clustered, people, seed)
-        elif len(found.numbered().unique()) < drafts.FEWEST_IN_A_POPULATION:
-            raise InputError(_FEW_PEOPLE)
+        elif not new_kind and len(found.numbered().unique()) < drafts.FEWEST_IN_A_POPULATION:
+            adapted, held_out = source, Thresholds(source.calibration)  # So few would only spoil the projection.
     sides = (chosen[chosen.roles == "probe"], chosen[chosen.roles == "enrol"]) if chosen.has_sides else chosen
     # Pairs that share a defect will be decided if it is common here, so the thresholds must hold for them.
     adapted.front_end.signature = replace(adapted.front_end.signature, defects=common_defects(samples.retake))
