@@ -9,6 +9,7 @@ import torch
 
 from qfr_torch import Samples, Verifier, adapt, fit
 from qfr_torch.training.options import known_methods
+from tests.training.test_adaptation import camera
 
 
 def test_fitting_and_scoring_leave_torchs_global_state_alone(faces):
@@ -35,11 +36,11 @@ def test_autocast_and_a_float64_default_change_no_model(fitted, faces, strangers
     assert found.identity == expected.identity
 
 
-def test_autocast_changes_no_adaptation(fitted, faces):
-    verifier, moved = fitted("bilinear"), faces.replace(embeddings=faces.embeddings + 1, subjects=None)
+def test_autocast_changes_no_adaptation():
+    verifier, moved = fit(camera(100, 4, seed=0), steps=40), camera(200, 1, seed=1, stain=6).replace(subjects=None)
     with torch.autocast("cpu"):
         inside = adapt(verifier, moved)
-    assert inside.identity == adapt(verifier, moved).identity
+    assert verifier.identity != inside.identity == adapt(verifier, moved).identity
 
 
 def test_fits_in_threads_equal_fits_alone(faces):
